@@ -1,0 +1,3 @@
+"""piply: a Kubernetes-style reconciler for data pipelines."""
+
+__version__ = "1.0.0"

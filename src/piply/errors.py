@@ -1,0 +1,53 @@
+"""The one exception tree. Every message is written for the person who will read it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class PiplyError(Exception):
+    """An ordinary failure: shown as its message, never as a traceback."""
+
+
+class InputError(PiplyError):
+    """What was asked for is malformed, incomplete or past a limit."""
+
+
+class NotFoundError(PiplyError):
+    """A name or id matches nothing."""
+
+
+class ConflictError(PiplyError):
+    """The request is well formed, but the present state refuses it."""
+
+
+class StateError(PiplyError):
+    """The state folder cannot be read or written."""
+
+
+class Problem(NamedTuple):
+    """One mistake in a manifest."""
+
+    file: str
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return f"{place}: {self.message}"
+
+
+class ManifestError(InputError):
+    """Every mistake in a set of manifests."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line or 0))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no known word is near."""
+    from difflib import get_close_matches
+
+    by_folded = {name.casefold(): name for name in known}
+    near = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
+    return f" Did you mean '{by_folded[near[0]]}'?" if near else ""

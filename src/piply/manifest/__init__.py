@@ -1,0 +1,1 @@
+"""Bytes to validated resources that know where they were written."""

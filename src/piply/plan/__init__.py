@@ -1,0 +1,1 @@
+"""Pure functions from resources to what would run, and when. No I/O and no clock."""

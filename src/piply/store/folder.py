@@ -1,0 +1,59 @@
+"""Where things are in the state folder."""
+
+import os
+from pathlib import Path
+
+from piply.errors import StateError
+from piply.manifest.resource import GIT_ROOT
+
+FOLDER_NAME = ".piply"
+
+
+class StateFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.project = self.path.parent
+        self.database = self.path / "state.db"
+        self.runs = self.path / "runs"
+        self.checkouts = self.path / "checkouts"
+
+    def exists(self) -> bool:
+        return self.database.exists()
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.chmod(0o700)
+            (self.path / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise StateError(f"cannot create the state folder {self.path}: {error.strerror}") from error
+
+    def log(self, attempt_key: str) -> Path:
+        return self.runs / f"{attempt_key}.log"
+
+    def artifacts(self, run_id: str) -> Path:
+        return self.runs / run_id / "artifacts"
+
+    def record(self, path: Path) -> str:
+        """Spell a path so that it stays right when the project folder moves."""
+        absolute = Path(os.path.abspath(path))
+        return str(absolute.relative_to(self.project) if absolute.is_relative_to(self.project) else absolute)
+
+    def locate(self, recorded: str, commit: str | None = None) -> Path:
+        """The place on this machine of a recorded path."""
+        root, _, rest = recorded.partition("/")
+        if root == GIT_ROOT and commit:
+            return self.checkouts / commit / rest
+        return self.project / recorded
+
+
+def nearest(*starts: Path) -> Path | None:
+    """This user's closest state folder at or above each start in turn."""
+    for start in starts:
+        absolute = Path(os.path.abspath(start))
+        for folder in (absolute, *absolute.parents):
+            candidate = folder / FOLDER_NAME
+            # Another user's folder, in /tmp say, would run their pipelines as us.
+            if os.path.isdir(candidate) and candidate.stat().st_uid == os.geteuid():
+                return candidate
+    return None

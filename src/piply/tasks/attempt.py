@@ -1,0 +1,29 @@
+"""One try at one task, as the runner describes it. Nothing here is secret or tied to a machine."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from piply.manifest.resource import Spec
+from piply.supervisor.protocol import Output
+
+
+class Attempt(NamedTuple):
+    key: str
+    task: Spec
+    """With `type` and `folder`, and what it inherits from its pipeline and Workspace."""
+    secrets: list[Spec]
+    connections: Mapping[str, str]
+    commit: str | None
+    authored: Mapping[str, str]
+    """Variables as their author wrote them, merged and unresolved."""
+    data: Mapping[str, str | list[str]]
+    """Values that stay data; they win over `authored`. Holds the built-ins, except the two paths."""
+    outputs: Mapping[str, Output]
+    """By each name that `{outputs.NAME}` and the top level of the context know."""
+    mapped: Mapping[str, Mapping[str, Output]]
+    upstream: Mapping[str, Output] | None
+    """The parent run's outputs, in a downstream run."""
+    context: Mapping[str, Any]
+    """The rest of the context: all but variables and outputs."""
+    run_id: str
+    """This try's own run. `data["run_id"]` is the first try's, if the run was resumed."""
