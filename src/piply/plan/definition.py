@@ -1,0 +1,254 @@
+"""Resources to definitions: each pipeline with its template and its Workspace folded in."""
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from piply.errors import did_you_mean
+from piply.manifest.resource import Fault, Resource, Spec
+from piply.plan.order import task_order
+from piply.plan.overrides import DEFAULT_TASK_TYPE, deploy
+
+Definition = dict[str, Any]
+"""All that a run needs, as plain JSON. Definitions share their parts, so never change one."""
+
+HOOKS = ("on_render", "on_finish", "on_failure")
+
+_FOR_TASKS = ("python", "queue")
+_FOR_FUNCTIONS = ("preload", "serializer", "unserializer")
+_ROOTED = ("/", "~", "$", "{project_root}")
+
+
+class Origin(NamedTuple):
+    """What a definition was made from."""
+
+    resource: Resource
+    template: Resource | None
+    spec: Spec
+    """The two merged, before anything is inherited."""
+
+
+class Resolved(NamedTuple):
+    definitions: dict[str, Definition]
+    workspace: Spec
+    faults: list[Fault]
+    origins: dict[str, Origin]
+    templates: dict[str, Resource]
+    surroundings: "Surroundings"
+
+
+def resolve(resources: Iterable[Resource]) -> Resolved:
+    """Define every pipeline and deployment. Whatever has a fault of naming is left out."""
+    workspaces, templates, pipelines, faults = _by_name(resources)
+    surroundings = Surroundings(workspaces.get(""))
+    origins = {}
+    for name, resource in pipelines.items():
+        wanted = resource.spec.get("template", "")
+        if resource.kind == "Pipeline":
+            origins[name] = Origin(resource, None, resource.spec)
+        elif template := templates.get(wanted):
+            origins[name] = Origin(resource, template, deploy(template.spec, resource.spec))
+        else:
+            hint = " It is a pipeline." if wanted in pipelines else did_you_mean(wanted, templates)
+            faults.append(Fault(resource, ("template",), f"there is no template named '{wanted}'.{hint}"))
+    definitions = {name: surroundings.define(origin) for name, origin in origins.items()}
+    return Resolved(definitions, surroundings.spec, faults, origins, templates, surroundings)
+
+
+def digest(definition: Definition) -> str:
+    """Equal for two definitions that run alike. Key order counts only where it decides ids or what starts first."""
+    tasks = definition["tasks"]
+    entity_order = [
+        [name, *entries]
+        for holder in (definition, *(tasks[task] for task in sorted(tasks)))
+        if isinstance(holder.get("entities"), dict)
+        for name, entries in holder["entities"].items()
+    ]
+    text = json.dumps([definition, task_order(tasks), entity_order], sort_keys=True, check_circular=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def authored(definition: Definition) -> dict[str, str]:
+    """Every variable that an author wrote for this pipeline, unresolved."""
+    return {**definition.get("workspace_variables", {}), **definition.get("variables", {})}
+
+
+def provenance(resources: Iterable[Resource], name: str) -> dict[str, str]:
+    """Where each variable of a pipeline gets its value, as `kind/name (file)`."""
+    workspaces, templates, pipelines, _ = _by_name(resources)
+    own = pipelines[name]
+    sources: dict[str, str] = {}
+    if workspace := workspaces.get(""):
+        sources |= dict.fromkeys(_workspace_variables(workspace.spec), _source(workspace))
+    template = templates.get(own.spec.get("template", ""))
+    merged = deploy(template.spec, own.spec) if template else own.spec
+    for key, names in (("variables", merged.get("variables", {})), ("params", _defaulted(merged))):
+        for variable in names:
+            mine = variable in (own.spec.get(key) or ()) or (
+                variable == "environment" and variable in own.spec
+            )
+            source = _source(own if mine or not template else template)
+            sources[variable] = source if key == "variables" else f"default in {source}"
+    if "tenant" in merged:
+        sources |= dict.fromkeys(("tenant", "tenant_id"), _source(own))
+    return sources
+
+
+def recorded(folder: str, path: str) -> str:
+    """A path that an author wrote in `folder`, spelled from the project folder."""
+    if path.startswith(_ROOTED):
+        return path
+    joined = posixpath.join(folder, path)
+    return joined.removeprefix("./") if "{" in path else posixpath.normpath(joined)
+
+
+class Surroundings:
+    """What the Workspace, if there is one, gives to every pipeline."""
+
+    def __init__(self, workspace: Resource | None) -> None:
+        self.resource = workspace
+        self.spec: Spec = workspace.spec if workspace else {}
+        self._defaults: Spec = self.spec.get("defaults", {})
+        self._timezone = self.spec.get("timezone") or self._defaults.get("timezone", "UTC")
+        home = _folder_of(workspace) if workspace else "."
+        self.base = recorded(home, posixpath.expanduser(self.spec.get("workspace", ".")))
+        self._dotenv = [] if home == "." else [home]
+        self._given = self._for_every_pipeline()
+        self._settled: dict[tuple[int, str], tuple[Spec, Spec, dict[str, Spec]]] = {}
+
+    def folder(self, resource: Resource) -> str:
+        """Where the relative paths of a resource start."""
+        return self.base if self.resource else _folder_of(resource)
+
+    def define(self, origin: Origin) -> Definition:
+        resource, template, spec = origin
+        has_hooks = any(resource.spec.get(hook) for hook in HOOKS)
+        definition = {
+            "timezone": self._timezone,
+            **self._given,
+            **spec,
+            "name": resource.name,
+            "labels": template.labels | resource.labels if template else resource.labels,
+            "folder": self.folder(resource if has_hooks else template or resource),
+        }
+        if "schedule" in spec:
+            definition["schedule"] = {"timezone": definition["timezone"], **spec["schedule"]}
+        if "entities" in spec:
+            definition["entities"] = self._given.get("entities", {}) | (spec["entities"] or {})
+        if "variables" in spec and "workspace_variables" in self._given:
+            definition["variables"] = _build_on(self._given["workspace_variables"], spec["variables"])
+        legacy = self._legacy(origin)
+        definition["tasks"] = self._settle_all(origin, "tasks", legacy)
+        if "sensors" in spec:
+            definition["sensors"] = self._settle_all(origin, "sensors", legacy)
+        return definition
+
+    def _for_every_pipeline(self) -> Spec:
+        given = {key: self.spec[key] for key in ("entities", "connections", "notify") if self.spec.get(key)}
+        if variables := _workspace_variables(self.spec):
+            given["workspace_variables"] = variables
+        if backends := self.spec.get("secrets"):
+            given["secrets"] = [
+                backend | {"path": recorded(self.base, backend["path"])} if "path" in backend else backend
+                for backend in backends
+            ]
+        return given
+
+    def _legacy(self, origin: Origin) -> Spec:
+        """What a pipeline hands down to its tasks."""
+        resource, template, spec = origin
+        offered = self._defaults | spec
+        legacy = {key: offered[key] for key in (*_FOR_TASKS, *_FOR_FUNCTIONS) if key in offered}
+        if env := self._defaults.get("env", {}) | spec.get("env", {}):
+            legacy["env"] = env
+        if files := spec.get("env_file"):
+            folder = self.folder(resource if "env_file" in resource.spec else template or resource)
+            legacy["env_file"] = [recorded(folder, file) for file in files]
+        return legacy
+
+    def _settle_all(self, origin: Origin, section: str, legacy: Spec) -> dict[str, Spec]:
+        resource, template, spec = origin
+        parts = spec.get(section, {})
+        declared = template.spec.get(section, {}) if template else {}
+        theirs = self.folder(template or resource)
+        if parts is not declared:
+            own = self.folder(resource)
+            return {
+                name: self._settle(part, section, theirs if name in declared else own, legacy)
+                for name, part in parts.items()
+            }
+        # Most deployments leave the tasks alone, and can share one settled copy.
+        known = self._settled.get((id(parts), theirs))
+        if not known or known[1] != legacy:
+            settled = {name: self._settle(part, section, theirs, legacy) for name, part in parts.items()}
+            known = self._settled[id(parts), theirs] = (parts, legacy, settled)
+        return known[2]
+
+    def _settle(self, part: Spec, section: str, folder: str, legacy: Spec) -> Spec:
+        """A task or sensor that stands on its own."""
+        settled = {"type": DEFAULT_TASK_TYPE, **part, "folder": folder, "dotenv": self._dotenv}
+        if "env_file" in part:
+            settled["env_file"] = [recorded(folder, file) for file in part["env_file"]]
+        for key, value in legacy.items():
+            if key == "env":
+                settled[key] = value | settled.get(key, {})
+            elif key == "env_file":
+                settled[key] = value + settled.get(key, [])
+            elif section == "tasks" and (key in _FOR_TASKS or "function" in part):
+                settled.setdefault(key, value)
+        return settled
+
+
+_Index = dict[str, Resource]
+
+
+def _by_name(resources: Iterable[Resource]) -> tuple[_Index, _Index, _Index, list[Fault]]:
+    """The Workspace (under no name), the templates, the pipelines, and a fault for each repeat."""
+    workspaces: _Index = {}
+    templates: _Index = {}
+    pipelines: _Index = {}
+    faults = []
+    for resource in resources:
+        if resource.kind == "Workspace":
+            first = workspaces.setdefault("", resource)
+        else:
+            index = templates if resource.kind == "PipelineTemplate" else pipelines
+            first = index.setdefault(resource.name, resource)
+        if first is not resource:
+            faults.append(Fault(resource, (), _repeat(first)))
+    return workspaces, templates, pipelines, faults
+
+
+def _repeat(first: Resource) -> str:
+    place = f"{first.file}:{first.line}"
+    if first.kind == "Workspace":
+        return f"there can be only one Workspace, and {place} already declares one. Merge the two."
+    return f"duplicate name '{first.name}': {place} already declares a {first.kind} with it. Rename one."
+
+
+def _folder_of(resource: Resource) -> str:
+    return resource.file.rpartition("/")[0] or ("/" if resource.file.startswith("/") else ".")
+
+
+def _workspace_variables(workspace: Spec) -> dict[str, str]:
+    return {**workspace.get("defaults", {}).get("variables", {}), **workspace.get("variables", {})}
+
+
+def _build_on(lower: dict[str, str], variables: dict[str, str]) -> dict[str, str]:
+    """Let `out: "{out}/daily"` extend the Workspace's `out` instead of being a cycle."""
+    return {
+        name: text.replace(f"${{{name}}}", f"{{{name}}}").replace(f"{{{name}}}", lower[name])
+        if name in lower
+        else text
+        for name, text in variables.items()
+    }
+
+
+def _defaulted(spec: Spec) -> list[str]:
+    return [name for name, param in spec.get("params", {}).items() if "default" in param]
+
+
+def _source(resource: Resource) -> str:
+    return f"{resource.kind.lower().removeprefix('pipeline') or 'pipeline'}/{resource.name} ({resource.file})"
