@@ -1,0 +1,3 @@
+from piply.cli import main
+
+main()

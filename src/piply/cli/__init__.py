@@ -1,0 +1,77 @@
+"""The `piply` command. A subcommand's module is imported only when it is used."""
+
+import gc
+import importlib
+import io
+import sys
+
+import click
+
+from piply import __version__
+from piply.errors import did_you_mean
+
+# name: (module.attribute, summary). The summaries are here so that --help imports no command.
+COMMANDS = {
+    "Deploy": {
+        "init": ("init.init", "Write a small working project"),
+    },
+    "Operate": {
+        "start": ("controller.start", "Run the controller, the API and the status page"),
+        "stop": ("controller.stop", "Stop the controller"),
+        "status": ("status.status", "Show whether all is well"),
+    },
+    "Run": {
+        "run": ("launch.run", "Run a pipeline now"),
+        "tasks": ("tasks.tasks", "List, run or retry a pipeline's tasks"),
+        "retry": ("launch.retry", "Try a finished run again"),
+        "cancel": ("launch.cancel", "Cancel a run"),
+    },
+    "Inspect": {
+        "list": ("pipelines.list_", "List pipelines"),
+        "runs": ("runs.runs", "List runs, newest first"),
+        "logs": ("logs.logs", "Print a run's logs"),
+    },
+}
+_PLACES = {name: place for section in COMMANDS.values() for name, (place, _) in section.items()}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_PLACES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _PLACES:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"No such command '{cmd_name}'.{did_you_mean(cmd_name, _PLACES)}")
+        module, attribute = _PLACES[cmd_name].split(".")
+        command: click.Command = getattr(importlib.import_module(f"piply.cli.{module}"), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:<10}", summary) for name, (_, summary) in section.items()])
+
+
+@click.group(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, message="piply %(version)s")
+@click.option("--state", hidden=True)
+@click.option("--config", "-c", hidden=True)
+@click.option("--server", hidden=True)
+def piply(**_: str | None) -> None:
+    """Run data pipelines from a directory of manifests, and keep them as declared."""
+
+
+def main() -> None:
+    # Manifests and plans are many small objects without cycles: frequent collection only costs time.
+    gc.set_threshold(50_000, 10, 10)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        piply(prog_name="piply")
+    finally:
+        gc.freeze()  # spares the interpreter a last walk over every module

@@ -1,0 +1,110 @@
+"""Results on standard output: tables for people, JSON and YAML for programs."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from piply.operations.times import epoch
+
+Item = TypeVar("Item")
+Columns = Mapping[str, Callable[[Item], object]]
+
+COLOURS = {
+    "success": "green",
+    "up_to_date": "green",
+    "running": "cyan",
+    "failed": "red",
+    "interrupted": "red",
+    "cancelled": "yellow",
+    "skipped": "yellow",
+    "paused": "yellow",
+}
+# Text from tasks and manifests must not steer the terminal or break a row.
+_CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")
+
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["json", "yaml", "name", "wide"]), help="The output's format."
+)
+selector_option = click.option(
+    "-l", "--selector", metavar="LABELS", help="As in kubectl: team=billing,!draft"
+)
+
+
+def note(message: str) -> None:
+    """Say something beside the result."""
+    click.echo(message, err=True)
+
+
+def print_data(data: object, output: str | None) -> bool:
+    """Print JSON or YAML if that was asked for, and say whether it was."""
+    if output == "json":
+        click.echo(json.dumps(data, indent=2, ensure_ascii=False))
+    elif output == "yaml":
+        import yaml
+
+        plain = json.loads(json.dumps(data))  # shared parts would come out as anchors
+        click.echo(yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True), nl=False)
+    return output in ("json", "yaml")
+
+
+def print_list(
+    items: Sequence[Item],
+    output: str | None,
+    *,
+    name: Callable[[Item], str],
+    columns: Columns[Item],
+    wide: Columns[Item] | None = None,
+    empty: str,
+) -> None:
+    if print_data(items, output):
+        return
+    if not items:
+        note(empty)
+    elif output == "name":
+        click.echo("\n".join(map(name, items)))
+    else:
+        print_table(items, {**columns, **(wide or {})} if output == "wide" else columns)
+
+
+def print_table(items: Iterable[Item], columns: Columns[Item], *, indent: str = "") -> None:
+    rows = [list(columns), *([plain(cell(item)) for cell in columns.values()] for item in items)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "   ".join(
+            coloured(text) + " " * (width - len(text)) for text, width in zip(row, widths, strict=True)
+        )
+        for row in rows
+    )
+    click.echo("\n".join(indent + line.rstrip() for line in lines))
+
+
+def plain(value: Any) -> str:
+    """One harmless line."""
+    text = "-" if value is None or value == "" else str(value)
+    return text if text.isprintable() else text.translate(_CONTROLS)
+
+
+def coloured(status: str) -> str:
+    return click.style(status, fg=COLOURS[status]) if status in COLOURS else status
+
+
+def span(seconds: float | None) -> str | None:
+    """A length of time, to the precision that a reader cares about."""
+    if seconds is None:
+        return None
+    if seconds < 60:
+        return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s".replace(".0s", "s")
+    minutes, rest = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    return f"{days}d{hours}h" if days else f"{hours}h{minutes}m" if hours else f"{minutes}m{rest}s"
+
+
+def relative(instant: str | None) -> str | None:
+    if instant is None:
+        return None
+    ahead = round(epoch(instant) - time.time())
+    return "now" if ahead == 0 else f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago"

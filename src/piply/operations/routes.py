@@ -1,0 +1,32 @@
+"""Where each operation is served. The HTTP API and `--server` are both made from this table.
+
+A path's `{names}` are the operation's arguments. The others go in the query of a GET, and in the
+JSON body of a POST, unless `raw_body` names the one argument that is the body.
+"""
+
+from typing import Literal, NamedTuple
+
+
+class Route(NamedTuple):
+    method: Literal["GET", "POST"]
+    path: str
+    operation: str
+    """`module.function`, under `piply.operations`."""
+    raw_body: str | None = None
+
+
+ROUTES = [
+    Route("GET", "/api/status", "status.show"),
+    Route("GET", "/api/pipelines", "pipelines.search"),
+    Route("GET", "/api/pipelines/{pipeline_id}", "pipelines.show"),
+    Route("GET", "/api/pipelines/{pipeline_id}/tasks", "pipelines.tasks"),
+    Route("POST", "/api/pipelines/{pipeline_id}/run", "launch.run"),
+    Route("POST", "/api/pipelines/{pipeline_id}/tasks/{task_id:path}/run", "launch.run_task"),
+    Route("GET", "/api/runs", "runs.search"),
+    Route("GET", "/api/runs/{run_id}", "runs.show"),
+    Route("GET", "/api/runs/{run_id}/progress", "runs.progress"),
+    Route("GET", "/api/runs/{run_id}/logs", "logs.read"),
+    Route("GET", "/api/runs/{run_id}/tasks/{task_id:path}/output", "runs.output"),
+    Route("POST", "/api/runs/{run_id}/cancel", "launch.cancel"),
+    Route("POST", "/api/runs/{run_id}/retry", "launch.retry"),
+]

@@ -1,0 +1,75 @@
+"""Who is alive, proven by file locks: the kernel drops them however a process ends, and no pid is trusted."""
+
+import fcntl
+import os
+import time
+from pathlib import Path
+
+from piply.errors import ConflictError, StateError
+from piply.store.folder import StateFolder
+
+CONTROLLER = "controller"
+
+
+class Lock:
+    """Holds a name until it is released or the process ends."""
+
+    def __init__(self, folder: StateFolder, name: str) -> None:
+        self.name = name
+        self._path = _path(folder, name)
+        try:
+            self._path.parent.mkdir(exist_ok=True)
+            self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise StateError(f"cannot write in {folder.path}: {error.strerror}") from error
+        if not self._take():
+            os.close(self._descriptor)
+            raise ConflictError(f"a {name} is already running on {folder.path} (pid {holder(folder, name)})")
+        os.pwrite(self._descriptor, f"{os.getpid():<10}".encode(), 0)
+
+    def _take(self) -> bool:
+        # Someone who only asks for the holder has the lock for an instant too.
+        for _ in range(20):
+            if _try(self._descriptor, fcntl.LOCK_EX):
+                return True
+            time.sleep(0.01)
+        return False
+
+    def is_in_place(self) -> bool:
+        """False once the state folder has been deleted or swapped."""
+        try:
+            return os.path.samestat(self._path.stat(), os.fstat(self._descriptor))
+        except FileNotFoundError:
+            return False
+
+    def release(self, *, for_good: bool = False) -> None:
+        """`for_good` removes the file, which is safe only for a name that no one will take again."""
+        if for_good:
+            self._path.unlink(missing_ok=True)
+        os.close(self._descriptor)
+
+
+def holder(folder: StateFolder, name: str) -> int | None:
+    """The pid of the live holder, if there is one."""
+    try:
+        with _path(folder, name).open("rb") as file:
+            return None if _try(file.fileno(), fcntl.LOCK_SH) else int(file.read() or -1)
+    except FileNotFoundError:
+        return None
+
+
+def forget(folder: StateFolder, name: str) -> None:
+    """Remove what a dead holder left of a name that no one will take again."""
+    _path(folder, name).unlink(missing_ok=True)
+
+
+def _path(folder: StateFolder, name: str) -> Path:
+    return folder.path / "locks" / name
+
+
+def _try(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
