@@ -115,7 +115,7 @@ class Surroundings:
         home = _folder_of(workspace) if workspace else "."
         self.base = recorded(home, posixpath.expanduser(self.spec.get("workspace", ".")))
         self._dotenv = [] if home == "." else [home]
-        self._given = self._for_every_pipeline()
+        self.given = self._for_every_pipeline()
         self._settled: dict[tuple[int, str], tuple[Spec, Spec, dict[str, Spec]]] = {}
 
     def folder(self, resource: Resource) -> str:
@@ -127,7 +127,7 @@ class Surroundings:
         has_hooks = any(resource.spec.get(hook) for hook in HOOKS)
         definition = {
             "timezone": self._timezone,
-            **self._given,
+            **self.given,
             **spec,
             "name": resource.name,
             "labels": template.labels | resource.labels if template else resource.labels,
@@ -136,9 +136,9 @@ class Surroundings:
         if "schedule" in spec:
             definition["schedule"] = {"timezone": definition["timezone"], **spec["schedule"]}
         if "entities" in spec:
-            definition["entities"] = self._given.get("entities", {}) | (spec["entities"] or {})
-        if "variables" in spec and "workspace_variables" in self._given:
-            definition["variables"] = _build_on(self._given["workspace_variables"], spec["variables"])
+            definition["entities"] = self.given.get("entities", {}) | (spec["entities"] or {})
+        if "variables" in spec and "workspace_variables" in self.given:
+            definition["variables"] = _build_on(self.given["workspace_variables"], spec["variables"])
         legacy = self._legacy(origin)
         definition["tasks"] = self._settle_all(origin, "tasks", legacy)
         if "sensors" in spec:

@@ -1,0 +1,208 @@
+"""Runs every check, doing the work that deployments of one template have in common only once."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
+
+from piply.manifest.resource import Fault, Resource, Spec
+from piply.plan import order, parameters, schedule
+from piply.plan.checks import starts, tasks, values
+from piply.plan.checks.blame import Finding, Ledger, author, written
+from piply.plan.definition import Definition, Origin, Resolved, authored, recorded
+from piply.plan.parameters import Use
+from piply.plan.usage import BUILT_IN, SENSOR_GIVES, TENANT
+
+Item = TypeVar("Item")
+
+
+def check(resources: Iterable[Resource], resolved: Resolved, names: Iterable[str]) -> list[Fault]:
+    """The faults of the named pipelines, and those that span resources. `resolved.faults` are not repeated."""
+    review = _Review(
+        resolved, {resource.name for resource in resources if resource.kind.endswith(("line", "ment"))}
+    )
+    named = set(names)
+    review.workspace()
+    for name in resolved.definitions:
+        review.pipeline(name, thoroughly=name in named)
+    review.trigger_cycles()
+    deployed = {origin.template.name for origin in resolved.origins.values() if origin.template}
+    for name, template in resolved.templates.items():
+        if name not in deployed:
+            review.idle_template(template)
+    return review.ledger.faults()
+
+
+def scripts(
+    resources: Iterable[Resource], resolved: Resolved, names: Iterable[str]
+) -> Iterator[tuple[str, Fault]]:
+    """Recorded paths that must exist, each with the fault to report if it does not."""
+    if (workspace := resolved.surroundings.resource) and "workspace" in workspace.spec:
+        base = resolved.surroundings.base
+        yield base, Fault(workspace, ("workspace",), f"the workspace folder {base} does not exist.")
+    seen: set[Hashable] = set()
+    for name in names:
+        definition = resolved.definitions.get(name)
+        if not definition or id(definition["tasks"]) in seen:
+            continue
+        seen.add(id(definition["tasks"]))
+        for task_id, task in definition["tasks"].items():
+            if path := _script(task):
+                resource, place = author(resolved, resolved.origins[name], ("tasks", task_id, "path"))
+                if (id(resource), place, path) not in seen:
+                    seen.add((id(resource), place, path))
+                    message = f"task '{task_id}' has a missing script: {path} does not exist."
+                    yield path, Fault(resource, place, message)
+
+
+def _script(task: Spec) -> str | None:
+    """A task's script, if it is known before a run."""
+    path = task.get("path")
+    if task["type"] not in ("python", "cli", "sql", "notebook") or not path or not task.get("enabled", True):
+        return None
+    return None if "{" in path or path.startswith(("~", "$")) else recorded(task["folder"], path)
+
+
+class _Review:
+    def __init__(self, resolved: Resolved, pipelines: set[str]) -> None:
+        self.ledger = Ledger(resolved)
+        self._resolved = resolved
+        self._pipelines = dict.fromkeys(pipelines)
+        self._memory: dict[Hashable, tuple[object, list[Any]]] = {}
+
+    @cached_property
+    def _triggers(self) -> starts.Triggers:
+        return starts.Triggers(self._resolved.definitions, self._uses)
+
+    @cached_property
+    def _workspace_findings(self) -> set[Finding]:
+        return set(_shared_findings(self._resolved.surroundings.given))
+
+    def workspace(self) -> None:
+        if resource := self._resolved.surroundings.resource:
+            self.ledger.add(Origin(resource, None, resource.spec), sorted(self._workspace_findings, key=str))
+
+    def pipeline(self, name: str, *, thoroughly: bool) -> None:
+        """A pipeline that did not change is still checked against the rest of the set, which may have."""
+        origin, definition = self._resolved.origins[name], self._resolved.definitions[name]
+        findings = list(self._connected(definition))
+        if thoroughly:
+            self._structure(origin)
+            findings += self._alone(definition)
+        if thoroughly or name in self._triggers.parents or self._uses_outputs(definition):
+            findings += self._startable(definition)
+        self.ledger.add(origin, (each for each in findings if each not in self._workspace_findings))
+
+    def trigger_cycles(self) -> None:
+        for parents_first in self._triggers.cycles:
+            cycle = parents_first[::-1]
+            message = f"these pipelines trigger each other in a cycle: {order.spell(cycle)}."
+            self.ledger.add(self._resolved.origins[cycle[0]], [(("triggers_on_success",), message)])
+
+    def idle_template(self, template: Resource) -> None:
+        """Nobody deploys it yet, so what it lacks may be for a deployment to add."""
+        origin = Origin(template, None, template.spec)
+        definition = self._resolved.surroundings.define(origin)
+        findings = [*self._merged(template.spec), *self._alone(definition), *self._declared(definition)]
+        self.ledger.add(origin, (each for each in findings if self._is_final(template.spec, each)))
+
+    def _is_final(self, spec: Spec, finding: Finding) -> bool:
+        path = finding[0]
+        is_lack = written(spec, path) < len(path) or (path[0] in ("tasks", "sensors") and len(path) <= 2)
+        picks_entity = path[2:3] == ("entities",) and isinstance(path[-1], int) and "entities" not in spec
+        return not (is_lack or picks_entity or finding in self._workspace_findings)
+
+    def _structure(self, origin: Origin) -> None:
+        findings = self._merged(origin.spec)
+        if findings and (template := origin.template):
+            # A deployment that touches a broken task is not the one who broke it.
+            inherited = self._merged(template.spec)
+            for path, message in (each for each in findings if each in inherited):
+                self.ledger.charge(template, path, message, origin.resource.name)
+            findings = [each for each in findings if each not in inherited]
+        self.ledger.add(origin, findings)
+
+    def _merged(self, spec: Spec) -> list[Finding]:
+        declared = spec.get("tasks", {})
+        findings = self._once("structure", declared, lambda: tasks.structure(declared))
+        return [*findings, *tasks.sensor_keys(spec["sensors"])] if "sensors" in spec else findings
+
+    def _alone(self, definition: Definition) -> Iterator[Finding]:
+        """The checks that need no other pipeline."""
+        known = _known(definition)
+        declared = definition["tasks"]
+        if "sensors" in definition:
+            yield from tasks.expansion(definition)
+            yield from values.in_parts(definition, "sensors", known)
+        else:
+            yield from self._once(
+                ("expansion", _shape(definition)), declared, lambda: tasks.expansion(definition)
+            )
+        key = ("placeholders", known, _shape(definition))
+        yield from self._once(key, declared, lambda: values.in_parts(definition, "tasks", known))
+        yield from values.variables(_effective(definition), known)
+        if "params" in definition:
+            yield from values.params(definition["params"])
+            yield from values.preset_params(definition)
+        if "schedule" in definition:
+            yield from ((("schedule",), message) for message in schedule.mistakes(definition["schedule"]))
+
+    def _declared(self, definition: Definition) -> Iterator[Finding]:
+        workspace = self._resolved.workspace
+        yield from self._once(
+            "references", definition["tasks"], lambda: values.references(definition, "tasks", workspace)
+        )
+        yield from values.references(definition, "sensors", workspace)
+
+    def _connected(self, definition: Definition) -> Iterator[Finding]:
+        yield from self._declared(definition)
+        yield from starts.targets(definition, self._pipelines, self._resolved.templates)
+
+    def _startable(self, definition: Definition) -> Iterator[Finding]:
+        uses = self._uses(definition)
+        if "sensors" in definition:
+            yield from starts.sensors(definition)
+        if starters := self._triggers.starters(definition):
+            yield from starts.unmet(definition, uses, starters)
+        parents = self._triggers.parents.get(definition["name"], ())
+        yield from starts.outputs(definition, uses, [self._resolved.definitions[name] for name in parents])
+
+    def _uses_outputs(self, definition: Definition) -> bool:
+        """The parent whose outputs it reads may have stopped triggering it."""
+        return any(use.name.startswith("outputs.") for use in self._uses(definition))
+
+    def _uses(self, definition: Definition) -> list[Use]:
+        linked = tuple(pair for pair in authored(definition).items() if "{" in pair[1])
+        key = ("uses", linked, _shape(definition))
+        return self._once(key, definition["tasks"], lambda: parameters.uses(definition))
+
+    def _once(self, key: Hashable, subject: object, work: Callable[[], Iterable[Item]]) -> list[Item]:
+        """The subject is kept with the result, so that nothing else can come to have its id."""
+        entry = (key, id(subject))
+        if entry not in self._memory:
+            self._memory[entry] = (subject, list(work()))
+        return self._memory[entry][1]
+
+
+def _shared_findings(given: Spec) -> Iterator[Finding]:
+    variables = given.get("workspace_variables", {})
+    yield from values.variables(variables, BUILT_IN.union(variables, TENANT))
+    yield from tasks.entity_values(("entities",), given.get("entities", {}))
+
+
+def _shape(definition: Definition) -> Hashable:
+    return tuple((name, id(entries)) for name, entries in definition.get("entities", {}).items())
+
+
+def _effective(definition: Definition) -> dict[str, str]:
+    """The variables that the tenant does not replace."""
+    variables = authored(definition)
+    if "tenant" in definition:
+        for name in TENANT:
+            variables.pop(name, None)
+    return variables
+
+
+def _known(definition: Definition) -> frozenset[str]:
+    """The names that a placeholder could plainly have meant."""
+    sensed = (SENSOR_GIVES.get(sensor["type"], ()) for sensor in definition.get("sensors", {}).values())
+    return parameters.defined(definition).union(definition.get("params", ()), TENANT, *sensed)

@@ -1,0 +1,192 @@
+"""Checks of what starts a pipeline: can each schedule, sensor and parent give a run all that it needs?"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from piply.errors import did_you_mean
+from piply.manifest.resource import KeyPath, Spec
+from piply.plan import order, parameters, usage
+from piply.plan.checks.blame import Finding
+from piply.plan.checks.tasks import near
+from piply.plan.definition import Definition, authored
+from piply.plan.parameters import Use
+from piply.plan.usage import BUILT_IN, SENSOR_GIVES, TENANT
+
+
+class Starter(NamedTuple):
+    label: str
+    gives: frozenset[str]
+    task: str | None = None
+    """The one task that it runs, with what that depends on."""
+
+
+class Triggers:
+    """The graph of `triggers_on_success`, and the names that are sure to flow along it."""
+
+    def __init__(
+        self, definitions: Mapping[str, Definition], uses: Callable[[Definition], list[Use]]
+    ) -> None:
+        self._definitions = definitions
+        self._uses = uses
+        self.parents: dict[str, list[str]] = {}
+        for name, definition in definitions.items():
+            for child in definition.get("triggers_on_success", ()):
+                self.parents.setdefault(child, []).append(name)
+        ordered, self.cycles = order.walk(
+            {name: [] for each in self.parents.values() for name in each} | self.parents
+        )
+        self._handed_down: dict[str, frozenset[str]] = {}
+        for name in ordered:
+            if definitions.get(name, {}).get("triggers_on_success"):
+                self._handed_down[name] = self._sure_to_have(definitions[name])
+
+    def starters(self, definition: Definition) -> list[Starter]:
+        """All that starts a pipeline without a person."""
+        if not definition.get("enabled", True):
+            return []
+        found = [Starter("its schedule", frozenset())] if "schedule" in definition else []
+        for name, sensor in definition.get("sensors", {}).items():
+            if sensor.get("enabled", True):
+                gives = SENSOR_GIVES.get(sensor["type"]) or self._sensor_names(definition)
+                found.append(Starter(f"sensor '{name}'", gives, sensor.get("task_id")))
+        for parent in self.parents.get(definition["name"], ()):
+            if parent in self._handed_down:
+                found.append(Starter(f"pipeline '{parent}'", self._handed_down[parent]))
+        return found
+
+    def _sensor_names(self, definition: Definition) -> frozenset[str]:
+        """Another package's sensor is trusted to give whichever `sensor_` names are used."""
+        return frozenset(use.name for use in self._uses(definition) if use.name.startswith("sensor_"))
+
+    def _sure_to_have(self, definition: Definition) -> frozenset[str]:
+        needed = {use.name for use in self._uses(definition)} - parameters.defined(definition)
+        names = frozenset(needed).union(definition.get("variables", ()), definition.get("params", ()))
+        if "tenant" in definition or not TENANT.isdisjoint(needed):
+            names |= TENANT
+        gifts = [starter.gives for starter in self.starters(definition)]
+        return names | frozenset.intersection(*gifts) if gifts else names
+
+
+def targets(
+    definition: Definition, pipelines: Mapping[str, object], templates: Iterable[str]
+) -> Iterator[Finding]:
+    for index, target in enumerate(definition.get("triggers_on_success", ())):
+        if target not in pipelines:
+            hint = " It is a template: name a deployment." if target in templates else near(target, pipelines)
+            yield ("triggers_on_success", index), f"there is no pipeline named '{target}' to trigger.{hint}"
+
+
+def sensors(definition: Definition) -> Iterator[Finding]:
+    """A sensor is polled outside any run, so it can use only what the manifests define."""
+    variables, tasks = authored(definition), definition["tasks"]
+    known = {"project_root", *variables, *(TENANT if "tenant" in definition else ())}
+    for name, sensor in definition["sensors"].items():
+        if "task_id" in sensor and not order.declared_task(sensor["task_id"], tasks):
+            message = f"sensor '{name}' starts unknown task '{sensor['task_id']}'."
+            yield ("sensors", name, "task_id"), message + near(sensor["task_id"], tasks)
+        own = {key: value for key, value in sensor.items() if key not in ("env", "env_file")}
+        for text in usage.texts(own):
+            for missing in sorted(usage.reached(text, variables) - known):
+                hint = (
+                    did_you_mean(missing, known)
+                    or " A sensor is polled before any run: set it in `variables`."
+                )
+                yield ("sensors", name, *text.path), f"sensor '{name}' has no value for {{{missing}}}.{hint}"
+
+
+def unmet(definition: Definition, uses: Sequence[Use], starters: Sequence[Starter]) -> Iterator[Finding]:
+    """Required parameters that a starter would leave out."""
+    defined = parameters.defined(definition)
+    wanted = [use for use in uses if use.name not in defined and not usage.is_output(use.name)]
+    declared: dict[str, KeyPath] = {
+        name: ("params", name) for name in definition.get("params", ()) if name not in defined
+    }
+    if not wanted and not declared:
+        return
+    culprits: dict[str, tuple[KeyPath, list[str]]] = {}
+    for starter in starters:
+        running = _running(definition["tasks"], starter.task)
+        places = {use.name: ("tasks", use.task, *use.path) for use in reversed(wanted) if use.task in running}
+        for name, path in (places | declared).items():
+            if name not in starter.gives:
+                culprits.setdefault(name, (path, []))[1].append(starter.label)
+    for name, (path, labels) in culprits.items():
+        who = " or ".join(labels[:3]) + (f" or {len(labels) - 3:,} more" if len(labels) > 3 else "")
+        yield (
+            path,
+            f"nothing defines {{{name}}}, and {who} could start the pipeline without it.{_fix(name, definition)}",
+        )
+
+
+def outputs(definition: Definition, uses: Sequence[Use], parents: Sequence[Definition]) -> Iterator[Finding]:
+    """`{outputs.X}` where X will not have run."""
+    wanted = [use for use in uses if usage.is_output(use.name)]
+    if not wanted:
+        return
+    tasks = definition["tasks"]
+    ancestry = _Ancestry(tasks)
+    inherited = {name for parent in parents for name in parent["tasks"]}
+    for use in wanted:
+        spans = _spans(use.name)
+        own = [name for name in spans if name in tasks]
+        if not inherited.isdisjoint(spans) or any(ancestry.precedes(name, use.task) for name in own):
+            continue
+        if own and own[0] != use.task:
+            reason = f"task '{use.task}' does not depend on '{own[0]}'. Add it to `depends_on`."
+        elif own:
+            reason = "a task cannot use its own output."
+        else:
+            hint = near(spans[0], tasks | dict.fromkeys(inherited))
+            reason = f"there is no task '{spans[0]}' here or in a pipeline that triggers this one.{hint}"
+        yield ("tasks", use.task, *use.path), f"{{{use.name}}} has no value: {reason}"
+
+
+def _spans(name: str) -> list[str]:
+    """What may be the task in `outputs.payment.extract.rows`: entity keys come before it, and keys after."""
+    parts = name.split(".")[1:17]
+    return [
+        ".".join(parts[start:end]) for start in range(len(parts)) for end in range(start + 1, len(parts) + 1)
+    ]
+
+
+class _Ancestry:
+    def __init__(self, tasks: Mapping[str, Spec]) -> None:
+        self._needs = order.task_needs(tasks)
+        self._known: set[tuple[str, str]] = set()
+
+    def of(self, task: str) -> Iterator[str]:
+        """A task and then its ancestors, nearest first."""
+        queue, seen = [task], {task}
+        for name in queue:
+            yield name
+            fresh = [need for need in self._needs[name] if need not in seen]
+            seen.update(fresh)
+            queue += fresh
+
+    def precedes(self, earlier: str, task: str) -> bool:
+        # Remembering answers keeps a long chain that all uses its first task's output linear.
+        if earlier != task and any(
+            name == earlier or (earlier, name) in self._known for name in self.of(task)
+        ):
+            self._known.add((earlier, task))
+        return (earlier, task) in self._known
+
+
+def _running(tasks: Mapping[str, Spec], only: str | None) -> set[str] | Mapping[str, Spec]:
+    task = only and order.declared_task(only, tasks)
+    return set(_Ancestry(tasks).of(task)) if task else tasks
+
+
+def _fix(name: str, definition: Definition) -> str:
+    if name in TENANT:
+        return " Set `tenant` on a deployment, or set it in `variables`."
+    if name in definition.get("params", ()):
+        return " Give it a `default`."
+    if name in definition.get("entities", ()):
+        return f" It is an entity, but this task is not repeated for it."
+    known = BUILT_IN.union(
+        authored(definition), definition.get("entities", ()), TENANT, *SENSOR_GIVES.values()
+    )
+    return did_you_mean(name, known - {name}) or (
+        f" Set it in `variables`, give it a default in `params`, or write {{!{name}}} for the text itself."
+    )

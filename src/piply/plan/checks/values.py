@@ -1,0 +1,107 @@
+"""Checks of names and values: placeholders, conditions, variables, parameters and connections."""
+
+from collections.abc import Iterator, Mapping
+
+from piply.errors import did_you_mean
+from piply.manifest.resource import Spec
+from piply.plan import conditions, entities, order, parameters, placeholders, usage
+from piply.plan.checks.blame import Finding
+from piply.plan.definition import Definition
+from piply.plan.usage import BUILT_IN
+
+MAX_VALUE = 1024 * 1024
+
+
+def in_parts(definition: Definition, section: str, known: frozenset[str]) -> Iterator[Finding]:
+    """Mistakes in the placeholders and conditions of the tasks, or of the sensors."""
+    shared = definition.get("entities", {}) if section == "tasks" else {}
+    for name, part in definition.get(section, {}).items():
+        if texts := usage.texts(part):
+            given = entities.names_given(entities.dimensions(shared, part))
+            names = known | given if given else known
+            for path, template, mode in texts:
+                if mode == usage.CONDITION:
+                    mistakes = conditions.mistakes(template)
+                else:
+                    mistakes = placeholders.mistakes(template, mode, names)
+                yield from (((section, name, *path), message) for message in mistakes)
+
+
+def variables(authored: Mapping[str, str], known: frozenset[str]) -> Iterator[Finding]:
+    for name in sorted(BUILT_IN.intersection(authored)):
+        yield ("variables", name), f"'{name}' is built in, so a variable cannot set it. Choose another name."
+    edges = {name: _pasted_into(name, authored) for name, text in authored.items() if "{" in text}
+    for name in edges:
+        for message in placeholders.mistakes(authored[name], "text", known):
+            yield ("variables", name), message
+    ordered, cycles = order.walk(edges)
+    for cycle in cycles:
+        yield ("variables", cycle[0]), f"these variables use each other in a cycle: {order.spell(cycle)}."
+    if not cycles:
+        yield from _oversized(authored, ordered, edges)
+
+
+def params(declared: Mapping[str, Spec]) -> Iterator[Finding]:
+    for name, param in declared.items():
+        if name in BUILT_IN:
+            yield ("params", name), f"'{name}' is built in and cannot be a parameter. Choose another name."
+        typed = {"type": param.get("type", "string")}
+        for index, choice in enumerate(param.get("choices", ())):
+            if reason := parameters.objection(typed, parameters.as_text(choice)):
+                yield ("params", name, "choices", index), f"a choice of parameter '{name}' {reason}"
+        if "default" in param and (
+            reason := parameters.objection(param, parameters.as_text(param["default"]))
+        ):
+            yield ("params", name, "default"), f"the default of parameter '{name}' {reason}"
+
+
+def preset_params(definition: Definition) -> Iterator[Finding]:
+    """A variable or tenant that stands in for a declared parameter has to suit it too."""
+    own = definition.get("variables", {})
+    for name, param in definition.get("params", {}).items():
+        if name in usage.TENANT and "tenant" in definition:
+            if reason := parameters.objection(param, definition["tenant"]):
+                yield ("tenant",), f"parameter '{name}' {reason}"
+        elif name in own and "{" not in own[name] and (reason := parameters.objection(param, own[name])):
+            yield ("variables", name), f"parameter '{name}' {reason}"
+
+
+def references(definition: Definition, section: str, workspace: Spec) -> Iterator[Finding]:
+    """Pools and connections that the Workspace does not declare."""
+    for name, part in definition.get(section, {}).items():
+        if "pool" in part:
+            yield from _undeclared((section, name, "pool"), part["pool"], "pool", workspace)
+        if "connection_ref" in part:
+            wanted = part["connection_ref"].removeprefix("@")
+            yield from _undeclared((section, name, "connection_ref"), wanted, "connection", workspace)
+        if "connection" in part and str(part["connection"]).startswith("@"):
+            yield from _undeclared(
+                (section, name, "connection"), part["connection"][1:], "connection", workspace
+            )
+
+
+def _undeclared(path: tuple[str, ...], wanted: str, kind: str, workspace: Spec) -> Iterator[Finding]:
+    declared = workspace.get(f"{kind}s", {})
+    if wanted not in declared and (kind == "pool" or "{" not in wanted):
+        hint = did_you_mean(wanted, declared) or f" Declare it under `{kind}s` in the Workspace."
+        yield path, f"there is no {kind} named '{wanted}'.{hint}"
+
+
+def _pasted_into(name: str, authored: Mapping[str, str]) -> list[str]:
+    return sorted(used for used in placeholders.uses(authored[name], "text") if used in authored)
+
+
+def _oversized(
+    authored: Mapping[str, str], ordered: list[str], edges: Mapping[str, list[str]]
+) -> Iterator[Finding]:
+    """Add up the lengths, so that variables that multiply are never built."""
+    sizes = {name: len(text) for name, text in authored.items()}
+    for name in ordered:
+        for used in edges[name]:
+            sizes[name] += authored[name].count(f"{{{used}}}") * (sizes[used] - len(used) - 2)
+        if sizes[name] > MAX_VALUE:
+            message = (
+                f"variable '{name}' grows to {sizes[name]:,} characters, and the limit for a value is 1 MB."
+            )
+            yield ("variables", name), message
+            return
