@@ -1,0 +1,116 @@
+"""What can be told about placeholders before a run: the names that they use, and their mistakes."""
+
+import re
+from collections.abc import Collection, Container, Iterator, Mapping
+from functools import lru_cache
+
+from piply.errors import InputError
+from piply.plan.substitution.template import NAME, Placeholder, Template, is_plain, parse
+from piply.plan.substitution.variables import Variables
+
+_DOUBLED = re.compile(rf"(?<!\$)\{{\{{\s*(?:params\.)?({NAME}|outputs\.[\w.-]+)\s*\}}\}}")
+_SPACED = re.compile(rf"(?<![{{$])\{{ +({NAME}) +\}}(?!\}})")
+_AWK_STATEMENTS = {"print", "printf", "next", "nextfile", "exit", "getline"}
+
+
+def uses(template: str, mode: str = "text", known: Container[str] = ()) -> set[str]:
+    """The names that `template` needs, and those of `known` that it takes when they are defined.
+
+    The second sort is `${NAME}`, and a name inside a shell's single quotes.
+    """
+    if is_plain(template):
+        return set()
+    needed, optional = _names(template, mode)
+    return {*needed, *(name for name in optional if name in known)}
+
+
+def mistakes(template: str, mode: str, known: Collection[str]) -> list[str]:
+    if is_plain(template):
+        return []
+    try:
+        parsed = parse(template)
+        found = list(_misspelt(parsed, mode, known))
+        if mode == "shell":
+            found += _shell_mistakes(parsed, known)
+        elif mode == "json":
+            from piply.plan.substitution.json_body import misplaced
+
+            found += filter(None, [misplaced(parsed)])
+    except InputError as error:
+        return [str(error)]
+    return list(dict.fromkeys(found))
+
+
+def variable_mistakes(authored: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The first variable that is in a cycle, nests too deeply or grows too large, and what is wrong."""
+    variables = Variables(authored)
+    for name, text in authored.items():
+        try:
+            if not is_plain(text):
+                variables.resolve(name)
+        except InputError as error:
+            yield name, str(error)
+            return
+
+
+@lru_cache(maxsize=4096)
+def _names(template: str, mode: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The names that are needed, and those that are only taken if defined."""
+    try:
+        holes = _live_holes(parse(template), mode)
+    except InputError:
+        return frozenset(), frozenset()  # `mistakes` reports it.
+    needed = frozenset([hole.name for hole, optional in holes if hole.kind == "name" and not optional])
+    return needed, frozenset([hole.name for hole, _ in holes if hole.kind in ("name", "dollar")]) - needed
+
+
+def _live_holes(template: Template, mode: str) -> list[tuple[Placeholder, bool]]:
+    """Each hole that a value can go into, and whether it is left alone without one."""
+    if mode == "shell":
+        from piply.plan.substitution.shell import is_left_alone, places
+
+        return [
+            (hole, is_left_alone(hole, place, defined=False))
+            for hole, place in zip(template.holes, places(template.text), strict=True)
+            if not is_left_alone(hole, place, defined=True)
+        ]
+    if mode == "sql":
+        from piply.plan.substitution.sql import outside_comments
+
+        return [(hole, False) for hole in outside_comments(template)]
+    return [(hole, False) for hole in template.holes]
+
+
+def _misspelt(template: Template, mode: str, known: Collection[str]) -> Iterator[str]:
+    if "{" not in template.text:
+        return
+    # In a command, `{ name }` is awk's, jq's or the shell's own.
+    for pattern in [_DOUBLED] if mode == "shell" else [_DOUBLED, _SPACED]:
+        for match in pattern.finditer(template.text):
+            name = match[1]
+            if name in known or name.startswith("outputs."):
+                yield f"{match[0]} is not a placeholder. Write {{{name}}}, or {{{{!{name}}}}} for the text itself."
+
+
+def _shell_mistakes(template: Template, known: Collection[str]) -> Iterator[str]:
+    from piply.plan.substitution.shell import Place, is_left_alone, misplaced, places
+
+    for hole, place in zip(template.holes, places(template.text), strict=True):
+        if not is_left_alone(hole, place, hole.name in known):
+            yield from filter(None, [misplaced(hole, place)])
+        elif hole.kind == "name" and place is not Place.COMMENT and (meant := _near(hole.name, known)):
+            yield (
+                f"Nothing defines {hole.written}. Did you mean {{{meant}}}? "
+                f"For the text itself, write {{!{hole.name}}}."
+            )
+
+
+def _near(name: str, known: Collection[str]) -> str | None:
+    """Stricter than a suggestion, because here a likeness is itself the error."""
+    if name in _AWK_STATEMENTS:
+        return None
+    from difflib import get_close_matches
+
+    by_folded = {other.casefold(): other for other in known}
+    near = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.82)
+    return by_folded[near[0]] if near else None

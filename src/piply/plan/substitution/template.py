@@ -1,0 +1,95 @@
+"""The placeholder syntax: text becomes a template whose holes each language fills in its own way."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from piply.errors import InputError
+
+HOLE = "\0"
+"""Stands for a placeholder in a template's text. No language here can hold this character itself."""
+MAX_SIZE = 1 << 20
+INERT = re.compile(r"[\w./:+-]*")
+"""Text that can neither end a quotation nor start an expansion, such as a date, a number or a path."""
+INERT_IN_WORDS = "letters, digits and _ . / : + -"
+
+NAME = r"[^\W\d]\w*"
+_TOKEN = re.compile(
+    rf"""\{{\{{[^{{}}]*\}}\}}
+    | \$\{{secret:(?P<secret>[^\s{{}}]+)\}}
+    | \$\{{(?P<dollar>{NAME})\}}
+    | (?P<escape>\$?\{{!(?:secret:)?[\w.@+/-]+\}})
+    | \{{(?P<name>outputs\.[\w.@+-]+|{NAME})\}}""",
+    re.VERBOSE,
+)
+
+
+class Placeholder(NamedTuple):
+    kind: Literal["name", "dollar", "environment", "secret", "escape"]
+    """`dollar` is `${NAME}`. Inside a variable it is `environment`, and no longer the shell's to expand."""
+    name: str
+    written: str
+
+
+class Template(NamedTuple):
+    text: str
+    holes: tuple[Placeholder, ...] = ()
+
+    def fill(self, fillings: Iterable[str]) -> str:
+        return interleave(self.text, fillings)
+
+
+Lookup = Callable[[Placeholder], Any]
+"""Gives a hole's data: text, a tuple of words, or an output's JSON value."""
+
+
+def is_plain(text: str) -> bool:
+    return "{" not in text and HOLE not in text
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Template:
+    if HOLE in text:
+        raise InputError("The text holds a NUL character. Remove it.")
+    holes = []
+
+    def take(match: re.Match[str]) -> str:
+        kind: Any = match.lastgroup
+        if kind is None:
+            return match[0]
+        if kind == "escape" and match[0][0] == "{":
+            return match[0].replace("!", "", 1)
+        holes.append(Placeholder(kind, match[kind], match[0]))
+        return HOLE
+
+    return Template(_TOKEN.sub(take, text), tuple(holes))
+
+
+def interleave(text: str, fillings: Iterable[str]) -> str:
+    """Replace each hole of `text` with the next filling, and take no more than that."""
+    first, *rest = text.split(HOLE)
+    return first + "".join([filling + after for after, filling in zip(rest, fillings, strict=False)])
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, tuple):
+        return " ".join(value)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def as_bytes(text: str, hole: Placeholder) -> bytes:
+    """The bytes that a value stands for; a file name need not be UTF-8."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise InputError(
+            f"{hole.written} holds half of a UTF-16 surrogate pair, which is not text."
+        ) from None
+
+
+def too_large(what: str) -> InputError:
+    return InputError(f"{what} resolves to more than the limit of 1 MB. Pass large data in a file.")
