@@ -1,0 +1,1 @@
+"""Every key of every kind, with its shape and its description."""

@@ -1,0 +1,191 @@
+"""YAML bytes to dicts, lists and the text that was typed.
+
+This walks libyaml's events itself, because PyYAML's loaders retype text, keep the last of two equal keys,
+expand aliases without bound, and recurse in C as deep as the file says.
+"""
+
+from typing import Any, NamedTuple
+
+from yaml import YAMLError, events
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
+
+from piply.errors import Problem
+from piply.manifest import typos
+from piply.manifest.limits import MAX_BYTES, MAX_DEPTH, TOO_LARGE
+from piply.manifest.resource import Document
+from piply.manifest.shapes import Quoted
+
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_STRING_TAG = "tag:yaml.org,2002:str"
+_TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels"
+
+
+class Root(NamedTuple):
+    """One YAML document of a file."""
+
+    value: Any
+    line: int
+    lines: dict[int, dict[str, int]]
+    """The line of each key in the root and the mappings just beneath it, by the mapping's `id`."""
+
+
+class _Anchor(NamedTuple):
+    value: Any
+    size: int
+    height: int
+
+
+class _UnreadableError(Exception):
+    """Nothing after this point can be read."""
+
+
+def parse(document: Document) -> tuple[list[Root], list[Problem]]:
+    """The documents that are not empty, as far as the file can be read."""
+    if len(document.content) > MAX_BYTES:
+        return [], [Problem(document.file, None, TOO_LARGE)]
+    walk = _Walk(document)
+    try:
+        walk.stream()
+    except YAMLError as error:
+        walk.problems.append(typos.explain(error, document))
+    except _UnreadableError:
+        pass
+    return walk.roots, walk.problems
+
+
+class _Walk:
+    def __init__(self, document: Document) -> None:
+        self.file = document.file
+        self.next = CParser(document.content).get_event
+        self.roots: list[Root] = []
+        self.problems: list[Problem] = []
+        self.anchors: dict[str, _Anchor] = {}
+        self.lines: dict[int, dict[str, int]] = {}
+        self.size = len(document.content)
+        self.deepest = 0
+        self.last: Any = None
+
+    def stream(self) -> None:
+        while (event := self.next()) is not None:
+            if type(event) is events.DocumentStartEvent:
+                self.anchors, self.lines = {}, {}
+                first, clean = self.next(), len(self.problems)
+                value = self.node(first, 1)
+                # What a mistyped document seems to say would only raise further, misleading, problems.
+                if value is not None and len(self.problems) == clean:
+                    self.roots.append(Root(value, first.start_mark.line + 1, self.lines))
+
+    def report(self, event: Any, message: str) -> None:
+        self.problems.append(Problem(self.file, event.start_mark.line + 1, message))
+
+    def give_up(self, event: Any, message: str) -> _UnreadableError:
+        self.report(event, message)
+        return _UnreadableError()
+
+    def node(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is events.AliasEvent:
+            return self.alias(event, depth)
+        if event.anchor is not None:
+            return self.anchored(event, depth)
+        if event.tag is not None and event.tag != _STRING_TAG:
+            self.report(event, "YAML tags are not supported: put text that starts with '!' in quotes")
+        if kind is events.ScalarEvent:
+            return self.scalar(event)
+        if depth > self.deepest:
+            self.reach(event, depth)
+        return self.mapping(event, depth) if kind is events.MappingStartEvent else self.sequence(depth)
+
+    def reach(self, event: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self.give_up(event, _TOO_DEEP)
+        self.deepest = max(self.deepest, depth)
+
+    def scalar(self, event: Any) -> str | None:
+        text: str = event.value
+        if event.style or event.tag:
+            if "\0" in text:
+                self.report(event, "text cannot hold a NUL character")
+            return Quoted(text)
+        if not text.isascii() and (typo := typos.in_unquoted(text)):
+            self.report(event, typo)
+        return None if text in _NULLS else text
+
+    def sequence(self, depth: int) -> list[Any]:
+        items = []
+        while type(event := self.next()) is not events.SequenceEndEvent:
+            items.append(self.node(event, depth + 1))
+        self.last = event
+        return items
+
+    def mapping(self, start: Any, depth: int) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        merge = None
+        while type(event := self.next()) is not events.MappingEndEvent:
+            key = self.key(event, depth)
+            if key in entries:
+                self.report(event, f"the key '{key}' appears twice in one mapping")
+            entries[key] = self.node(value := self.next(), depth + 1)
+            if key == "<<" and not getattr(event, "style", None):
+                merge = event
+            if depth <= 2:
+                lines[key] = event.start_mark.line + 1
+        self.last = event
+        if (
+            start.flow_style
+            and len(entries) == 1
+            and entries[key] is None
+            and getattr(value, "value", None) == ""
+        ):
+            self.report(
+                start, f'YAML reads {{{key}}} as a mapping: put the value in quotes, as in "{{{key}}}"'
+            )
+        if merge:
+            entries = self.merged(merge, entries)
+        if depth <= 2:
+            self.lines[id(entries)] = lines
+        return entries
+
+    def key(self, event: Any, depth: int) -> str:
+        key = self.node(event, depth + 1)
+        if type(key) is str:
+            return key
+        if type(event) is events.ScalarEvent:
+            return str(event.value)
+        if not isinstance(key, str):
+            raise self.give_up(event, "a key must be text: put a value that starts with '{' or '[' in quotes")
+        return str(key)
+
+    def merged(self, event: Any, entries: dict[str, Any]) -> dict[str, Any]:
+        """The mapping's own keys win over those of `<<`, and among those the first does."""
+        sources = entries.pop("<<")
+        inherited: dict[str, Any] = {}
+        for source in sources if isinstance(sources, list) else [sources]:
+            if isinstance(source, dict):
+                inherited |= {key: value for key, value in source.items() if key not in inherited}
+            else:
+                self.report(event, "'<<' merges a mapping or a list of mappings, as in `<<: *defaults`")
+        return inherited | entries
+
+    def anchored(self, event: Any, depth: int) -> Any:
+        name, event.anchor = event.anchor, None
+        size, deepest, self.deepest, self.last = self.size, self.deepest, depth - 1, event
+        value = self.node(event, depth)
+        written = self.last.end_mark.index - event.start_mark.index
+        self.anchors[name] = _Anchor(value, written + self.size - size, self.deepest - depth + 1)
+        self.deepest = max(self.deepest, deepest)
+        return value
+
+    def alias(self, event: Any, depth: int) -> Any:
+        anchor = self.anchors.get(event.anchor)
+        if anchor is None:
+            advice = "Put text that starts with '*' in quotes."
+            raise self.give_up(
+                event, f"no anchor &{event.anchor} ends before this in the same document. {advice}"
+            )
+        self.size += anchor.size
+        if self.size > MAX_BYTES:
+            raise self.give_up(event, f"{TOO_LARGE}, and its aliases expand to more")
+        self.reach(event, depth - 1 + anchor.height)
+        return anchor.value

@@ -1,0 +1,72 @@
+"""Names the usual causes of YAML that cannot be read, or that reads as something else than was meant."""
+
+import re
+
+from yaml import MarkedYAMLError, YAMLError
+from yaml.reader import Reader, ReaderError
+
+from piply.errors import Problem
+from piply.manifest.resource import Document
+
+_ODD_SPACE = "[\u00a0\u1680\u2000-\u200b\u202f\u205f\u2060\ufeff]|^\u3000|\u3000$"
+_CURLY_QUOTED = "^[\u2018\u2019\u201a\u201c\u201d\u201e]"
+_ODD_SPACE_ADVICE = (
+    "there is a no-break or invisible space here: type an ordinary one, or quote the text to keep it"
+)
+_CURLY_ADVICE = "curly quotes do not quote in YAML: type straight ones (\" or ')"
+
+_VALUE_START = r"(: |- |[\[,]) *"
+_CAUSES = (
+    (r"^ *\t|^ *- *\t", "a tab cannot indent YAML: use spaces"),
+    (_ODD_SPACE, _ODD_SPACE_ADVICE),
+    ("[\u2018\u2019\u201c\u201d]", _CURLY_ADVICE),
+    (r"^(<{7}|={7}|>{7})", "this is a marker of an unresolved merge conflict"),
+    (_VALUE_START + r"\*(?![\w-])", "put a value that starts with '*' in quotes, as in \"* * * * *\""),
+    (_VALUE_START + r"[@%`]", "put a value that starts with '@', '%' or '`' in quotes"),
+    (r'"[^"]*\\[^"\\/nt]', "a backslash starts an escape inside double quotes: use single quotes"),
+    (
+        _VALUE_START + r"\{[\w.!]+\}|[\[{][^\"']*\{[\w.:!]+\}",
+        'put a value with {braces} in quotes, as in "{name}/x"',
+    ),
+    (r"^[ -]*[\w.*-]+: +[^\s\"'\[{].*:( |$)", "put a value that holds ': ' in quotes"),
+    (r"^[ -]*[\w.*-]+: +(\"[^\"]*\"|'[^']*') *[^\s#]", "quotes must go round the whole value"),
+)
+
+
+def in_unquoted(text: str) -> str | None:
+    """What a word processor or a web page left in a key or value that YAML would take without complaint."""
+    if re.search(_ODD_SPACE, text):
+        return _ODD_SPACE_ADVICE
+    return _CURLY_ADVICE if re.search(_CURLY_QUOTED, text) else None
+
+
+def explain(error: YAMLError, document: Document) -> Problem:
+    if isinstance(error, ReaderError):
+        line = document.content.count(b"\n", 0, error.position) + 1
+        return Problem(
+            document.file, line, f"this is not text in UTF-8 ({error.reason}): save the file as UTF-8"
+        )
+    assert isinstance(error, MarkedYAMLError)
+    assert error.problem_mark
+    stopped = error.problem_mark.line
+    began = error.context_mark.line if error.context_mark else stopped
+    lines = _lines(document.content)
+    # A line that is broken often shows only on the next one.
+    for index in (stopped, stopped - 1, began):
+        if cause := 0 <= index < len(lines) and _cause(lines[index], exact=index == stopped):
+            return Problem(document.file, index + 1, cause)
+    context = f" {error.context} from line {began + 1}" if error.context else ""
+    advice = "Check the indentation, quotes and brackets."
+    return Problem(document.file, stopped + 1, f"invalid YAML: {error.problem}{context}. {advice}")
+
+
+def _cause(line: str, *, exact: bool) -> str | None:
+    causes = _CAUSES if exact else _CAUSES[:2]
+    return next((advice for pattern, advice in causes if re.search(pattern, line[:500])), None)
+
+
+def _lines(content: bytes) -> list[str]:
+    try:
+        return str(Reader(content).prefix(len(content))).lstrip("\ufeff").splitlines()  # type: ignore[no-untyped-call]
+    except ReaderError:
+        return []
