@@ -1,0 +1,59 @@
+"""A task's `context`, joined from the JSON that its ancestors already wrote."""
+
+import json
+from collections.abc import Mapping
+from json.encoder import encode_basestring_ascii as quoted
+
+from piply.supervisor.protocol import Context, Output
+from piply.tasks.attempt import Attempt
+
+
+def build_context(attempt: Attempt, variables: Mapping[str, str]) -> Context:
+    members = _Members()
+    groups = []
+    if attempt.mapped:
+        tasks = [
+            f"{quoted(task)}:{members.object(outputs, 'mapped', task)}"
+            for task, outputs in attempt.mapped.items()
+        ]
+        groups.append(("mapped", "{" + ",".join(tasks) + "}"))
+    if attempt.upstream is not None:
+        groups.append(("upstream", members.object(attempt.upstream, "upstream")))
+    fragments = members.of(attempt.outputs)
+    # A group that lacks one member would pass for whole, so a cut output withholds all of it.
+    whole = [(name, text) for name, text in groups if name not in members.withheld]
+    fragments += [f'"{name}":{text}' for name, text in whole if name not in attempt.outputs]
+
+    plain = {**variables, "variables": variables, **attempt.context}
+    taken = dict(groups)
+    plain = {name: value for name, value in plain.items() if name not in attempt.outputs and name not in taken}
+    if plain:
+        fragments.append(json.dumps(plain)[1:-1])
+    pickled = [(path, output) for path, output in members.pickled if path[0] not in members.withheld]
+    return Context("{" + ",".join(fragments) + "}", pickled, members.withheld)
+
+
+class _Members:
+    """Writes outputs as members of JSON objects, and notes those that JSON cannot carry."""
+
+    def __init__(self) -> None:
+        self.pickled: list[tuple[tuple[str, ...], Output]] = []
+        self.withheld: dict[str, str] = {}
+
+    def object(self, outputs: Mapping[str, Output], *parent: str) -> str:
+        return "{" + ",".join(self.of(outputs, *parent)) + "}"
+
+    def of(self, outputs: Mapping[str, Output], *parent: str) -> list[str]:
+        members = []
+        for name, output in outputs.items():
+            if output.cut:
+                path = (*parent, name)
+                self.withheld[path[0]] = (
+                    f"the output of {'.'.join(path)} was too large and was cut. Pass it in a file instead."
+                )
+                continue
+            if output.json is not None:
+                members.append(f"{quoted(name)}:{output.json}")
+            if output.pickle is not None or output.file is not None:
+                self.pickled.append(((*parent, name), output))
+        return members

@@ -1,0 +1,162 @@
+"""This machine's side of a task, sensor or alert: its environment, `.env` files, secrets and paths."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from piply.errors import InputError, did_you_mean
+from piply.manifest.resource import Spec
+from piply.plan.values import Scope
+from piply.store.folder import StateFolder
+from piply.supervisor.protocol import Output
+from piply.tasks.secrets import OWN_VARIABLES, Secrets, is_distinctive, sensitive_parts, url_passwords
+from piply.tasks.valuefiles import ValueFiles
+
+# What an enclosing piply task was told about itself.
+_ENCLOSING_TASK = frozenset({"PIPLY_CONTEXT_JSON", "PIPLY_CONTEXT_FILE"})
+_INTERPRETER_FOLDER = os.path.dirname(sys.executable)
+
+
+class Host:
+    """Safe to share between threads."""
+
+    def __init__(self, folder: StateFolder, environ: Mapping[str, str]) -> None:
+        self.folder = folder
+        self.environ = {name: value for name, value in environ.items() if name not in _ENCLOSING_TASK}
+        self.files = ValueFiles()
+        self._started_in = os.getcwd()
+        self._project = str(folder.project)
+        self._own_secrets = {
+            part for name in OWN_VARIABLES for part in sensitive_parts(name, environ.get(name, ""))
+        }
+        # Building a Path costs more than all the rest of preparing a task.
+        self.locate = lru_cache(maxsize=1024)(self._locate)
+        self.artifacts = lru_cache(maxsize=1024)(lambda run_id: str(folder.artifacts(run_id)))
+
+    def _locate(self, recorded: str, commit: str | None) -> str:
+        return os.path.normpath(self.folder.locate(recorded, commit))
+
+    def scope(
+        self,
+        owner: Spec,
+        authored: Mapping[str, str],
+        data: Mapping[str, str | list[str]],
+        *,
+        secrets: Sequence[Spec] = (),
+        connections: Mapping[str, str] = {},
+        commit: str | None = None,
+        outputs: Mapping[str, Output] = {},
+    ) -> "HostScope":
+        """Values for `owner`: a task, sensor or definition, read for `folder`, `dotenv` and `env_file`."""
+        environment, hidden = self._environment(owner, commit)
+        backends = Secrets(
+            secrets,
+            environment,
+            lambda path: self._required_file(path, commit),
+            self._project,
+        )
+        hidden.update(filter(is_distinctive, backends.listed.values()))
+        base = self.locate(owner.get("folder", "."), commit)
+        data = {"project_root": self._project, **data}
+        return HostScope(authored, data, outputs, base, environment, backends, connections, hidden)
+
+    def _environment(self, owner: Spec, commit: str | None) -> tuple[dict[str, str], set[str]]:
+        """Lowest to highest: `.env` files, the process's environment, `env_file`. And what to mask of it."""
+        folders = [self._started_in, self._project]
+        folders += (self.locate(path, commit) for path in owner.get("dotenv", ()))
+        dotenvs = [self.files.read(f"{folder}/.env") or {} for folder in dict.fromkeys(folders)]
+        env_files = [self._required_file(path, commit) for path in owner.get("env_file", ())]
+        environment: dict[str, str] = {}
+        for layer in (*dotenvs, self.environ, *env_files):
+            environment.update(layer)
+        hidden = set(self._own_secrets)
+        for values in (*dotenvs, *env_files):
+            for name, value in values.items():
+                hidden.update(_sensitive(name, value), _sensitive(name, environment[name]))
+        return environment, hidden
+
+    def _required_file(self, recorded: str, commit: str | None) -> Mapping[str, str]:
+        path = self.locate(os.path.expanduser(recorded), commit)
+        values = self.files.read(path)
+        if values is None:
+            raise InputError(f"{path} does not exist.")
+        return values
+
+
+@lru_cache(maxsize=4096)
+def _sensitive(name: str, value: str) -> tuple[str, ...]:
+    return tuple(sensitive_parts(name, value))
+
+
+class HostScope(Scope):
+    """A scope that also finds files and connections, and remembers what must never be shown."""
+
+    def __init__(
+        self,
+        authored: Mapping[str, str],
+        data: Mapping[str, str | list[str]],
+        outputs: Mapping[str, Output],
+        base: str,
+        environment: Mapping[str, str],
+        secrets: Secrets,
+        connections: Mapping[str, str],
+        hidden: set[str],
+    ) -> None:
+        super().__init__(authored, data, outputs, self._read_variable, self._read_secret)
+        self.base = base
+        """The folder that relative paths start from."""
+        self.hidden = hidden
+        """What to mask. It grows as secrets are read."""
+        self._host_environment = environment
+        self._backends = secrets
+        self._fetched: dict[str, str] = {}
+        self._connections = connections
+
+    def _read_variable(self, name: str) -> str | None:
+        value = self._host_environment.get(name)
+        if value:
+            self.hidden.update(_sensitive(name, value))
+        return value
+
+    def _read_secret(self, name: str) -> str:
+        if name not in self._fetched:
+            self._fetched[name] = self.hide(self._backends.get(name))
+        return self._fetched[name]
+
+    def hide(self, value: str) -> str:
+        if value:
+            self.hidden.update([value], filter(is_distinctive, url_passwords(value)))
+        return value
+
+    def mask(self, text: str) -> str:
+        """`text` without the secrets known so far. Use it on every message that is stored or shown."""
+        from piply.tasks.masking import masked
+
+        return masked(text, self.hidden)
+
+    def path(self, template: str) -> Path:
+        return Path(self.base, os.path.expanduser(self.text(template)))
+
+    def connection(self, template: str) -> str:
+        """The URL that a `connection` key means: itself, or the Workspace's entry for `@name`."""
+        if template.startswith("@"):
+            name = self.text(template[1:])
+            if name not in self._connections:
+                raise InputError(f"no connection is named '{name}'.{did_you_mean(name, self._connections)}")
+            template = self._connections[name]
+        url = self.url(template)
+        self.hidden.update(filter(is_distinctive, url_passwords(url)))
+        return url
+
+    def process_environment(self, env: Mapping[str, str] = {}) -> dict[str, str]:
+        """What a child process gets, with the `env` of its manifest on top."""
+        environment = dict(self._host_environment)
+        for name in (*OWN_VARIABLES, *self._backends.variables):
+            environment.pop(name, None)
+        environment.setdefault("PYTHONUNBUFFERED", "1")
+        for name, template in env.items():
+            environment[name] = self.text(template)
+        environment["PATH"] = f"{environment.get('PATH', os.defpath)}:{_INTERPRETER_FOLDER}"
+        return environment

@@ -1,0 +1,101 @@
+"""Turns an attempt into a job for this machine's supervisor."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple
+
+from piply.errors import InputError, PiplyError
+from piply.manifest.resource import Spec
+from piply.supervisor.protocol import Call, Command, Context, Job
+from piply.tasks.attempt import Attempt
+from piply.tasks.context import build_context
+from piply.tasks.host import Host, HostScope
+from piply.tasks.launch import Launch, existing_file
+from piply.tasks.secrets import LISTED_BACKENDS
+
+_MODULES = {
+    "python": "python",
+    "cli": "cli",
+    "api": "api",
+    "webhook": "api",
+    "email": "email",
+    "ssh": "ssh",
+    "sql": "sql",
+    "notebook": "notebook",
+}
+_WITHOUT_CONTEXT = frozenset({"api", "webhook", "email", "ssh", "sql"})
+
+
+class Skip(NamedTuple):
+    reason: str
+
+
+def is_slow(attempt: Attempt) -> bool:
+    """Whether `prepare` may block: on a secrets manager, an environment's build or a plugin."""
+    return (
+        isinstance(attempt.task.get("python"), dict)
+        or attempt.task["type"] not in _MODULES
+        or any(backend["backend"] not in LISTED_BACKENDS for backend in attempt.secrets)
+    )
+
+
+def scope_of(attempt: Attempt, host: Host) -> HostScope:
+    artifacts = host.artifacts(str(attempt.data["run_id"]))
+    return host.scope(
+        attempt.task,
+        attempt.authored,
+        {"artifacts_dir": artifacts, **attempt.data},
+        secrets=attempt.secrets,
+        connections=attempt.connections,
+        commit=attempt.commit,
+        outputs=attempt.outputs,
+    )
+
+
+def working_folder(task: Spec, scope: HostScope) -> str:
+    if "cwd" in task:
+        return str(scope.path(task["cwd"]))
+    is_script = task["type"] in ("python", "cli", "notebook") and "path" in task and "function" not in task
+    return str(existing_file(scope, task["path"]).parent) if is_script else scope.base
+
+
+def prepare(attempt: Attempt, host: Host) -> Job | Skip:
+    """Raises PiplyError, with a masked message, if the task cannot start."""
+    scope = scope_of(attempt, host)
+    try:
+        return _unmet_condition(attempt.task, scope) or _job(attempt, host, scope)
+    except (PiplyError, OSError) as error:
+        raise InputError(scope.mask(str(error))) from None
+
+
+def _unmet_condition(task: Spec, scope: HostScope) -> Skip | None:
+    if "run_if" not in task:
+        return None
+    from piply.plan.conditions import holds
+
+    return None if holds(task["run_if"], scope) else Skip(f"run_if is false: {task['run_if']}")
+
+
+def _job(attempt: Attempt, host: Host, scope: HostScope) -> Job:
+    task = attempt.task
+    artifacts = host.artifacts(str(attempt.data["run_id"]))
+    if not os.path.isdir(artifacts):
+        os.makedirs(artifacts, exist_ok=True)
+    cwd = working_folder(task, scope)
+    if not os.path.isdir(cwd):
+        raise InputError(f"the working folder {cwd} does not exist.")
+    env = scope.process_environment(task.get("env", {}))
+    env.update(PIPLY_RUN_ID=attempt.run_id, PIPLY_TASK_ID=str(attempt.data["task_id"]), PWD=cwd)
+    action = _builder(task["type"])(Launch(attempt, host, scope, cwd, env))
+    context = Context() if task["type"] in _WITHOUT_CONTEXT else build_context(attempt, scope.variables())
+    limits = task.get("timeout"), task.get("kill_grace_period", Job._field_defaults["grace"])
+    return Job(attempt.key, action, cwd, env, context, sorted(scope.hidden), *limits)
+
+
+@cache
+def _builder(kind: str) -> Callable[[Launch], Command | Call]:
+    builder: Callable[[Launch], Command | Call]
+    builder = import_module(f"piply.tasks.{_MODULES.get(kind, 'plugins')}").action
+    return builder
