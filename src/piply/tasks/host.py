@@ -11,7 +11,7 @@ from piply.manifest.resource import Spec
 from piply.plan.values import Scope
 from piply.store.folder import StateFolder
 from piply.supervisor.protocol import Output
-from piply.tasks.secrets import OWN_VARIABLES, Secrets, is_distinctive, sensitive_parts, url_passwords
+from piply.tasks.secrets import OWN_VARIABLES, Secrets, is_distinctive, sensitive_parts
 from piply.tasks.valuefiles import ValueFiles
 
 # What an enclosing piply task was told about itself.
@@ -122,19 +122,20 @@ class HostScope(Scope):
 
     def _read_secret(self, name: str) -> str:
         if name not in self._fetched:
-            self._fetched[name] = self.hide(self._backends.get(name))
+            value = self._fetched[name] = self._backends.get(name)
+            self.hidden.update(filter(None, [value]), _sensitive("", value))
         return self._fetched[name]
 
-    def hide(self, value: str) -> str:
-        if value:
-            self.hidden.update([value], filter(is_distinctive, url_passwords(value)))
+    def hide_if_distinctive(self, value: str) -> str:
+        if is_distinctive(value):
+            self.hidden.add(value)
         return value
 
     def mask(self, text: str) -> str:
         """`text` without the secrets known so far. Use it on every message that is stored or shown."""
-        from piply.tasks.masking import masked
+        from piply.supervisor.masking import mask
 
-        return masked(text, self.hidden)
+        return mask(text, self.hidden)
 
     def path(self, template: str) -> Path:
         return Path(self.base, os.path.expanduser(self.text(template)))
@@ -146,8 +147,12 @@ class HostScope(Scope):
             if name not in self._connections:
                 raise InputError(f"no connection is named '{name}'.{did_you_mean(name, self._connections)}")
             template = self._connections[name]
+        return self.location(template)
+
+    def location(self, template: str) -> str:
+        """A URL, whose password is masked from now on."""
         url = self.url(template)
-        self.hidden.update(filter(is_distinctive, url_passwords(url)))
+        self.hidden.update(_sensitive("", url))
         return url
 
     def process_environment(self, env: Mapping[str, str] = {}) -> dict[str, str]:

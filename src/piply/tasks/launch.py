@@ -1,6 +1,7 @@
 """What a task type is given to work out its command or call."""
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,9 @@ from piply.manifest.resource import Spec
 from piply.supervisor.protocol import Call
 from piply.tasks.attempt import Attempt
 from piply.tasks.host import Host, HostScope
+
+CONNECT_SECONDS = 8.0
+GRACE_SECONDS = 5.0
 
 
 class Launch(NamedTuple):
@@ -42,3 +46,16 @@ def existing_file(scope: HostScope, template: str) -> Path:
     if not path.is_file():
         raise InputError(f"{path} does not exist on this machine.")
     return path
+
+
+def port_number(value: int | str, scope: HostScope) -> int:
+    text = scope.text(str(value))
+    if not (text.isascii() and text.isdigit() and 0 < int(text) < 65536):
+        raise InputError(f"'{text}' is not a port number.")
+    return int(text)
+
+
+def require(purpose: str, packages: dict[str, str]) -> None:
+    """Check, without importing them, for optional modules. `packages` says what installs each."""
+    if missing := [f"'{package}'" for module, package in packages.items() if find_spec(module) is None]:
+        raise InputError(f"{purpose} needs more packages. Run: {sys.executable} -m pip install {' '.join(missing)}")

@@ -12,7 +12,7 @@ from piply.supervisor.protocol import Call, Command, Context, Job
 from piply.tasks.attempt import Attempt
 from piply.tasks.context import build_context
 from piply.tasks.host import Host, HostScope
-from piply.tasks.launch import Launch, existing_file
+from piply.tasks.launch import GRACE_SECONDS, Launch, existing_file
 from piply.tasks.secrets import LISTED_BACKENDS
 
 _MODULES = {
@@ -90,7 +90,7 @@ def _job(attempt: Attempt, host: Host, scope: HostScope) -> Job:
     env.update(PIPLY_RUN_ID=attempt.run_id, PIPLY_TASK_ID=str(attempt.data["task_id"]), PWD=cwd)
     action = _builder(task["type"])(Launch(attempt, host, scope, cwd, env))
     context = Context() if task["type"] in _WITHOUT_CONTEXT else build_context(attempt, scope.variables())
-    limits = task.get("timeout"), task.get("kill_grace_period", Job._field_defaults["grace"])
+    limits = task.get("timeout"), task.get("kill_grace_period", GRACE_SECONDS)
     return Job(attempt.key, action, cwd, env, context, sorted(scope.hidden), *limits)
 
 

@@ -1,0 +1,53 @@
+"""The `api` and `webhook` types: one HTTP request."""
+
+import json
+from typing import TypedDict
+
+from piply.manifest.resource import Spec
+from piply.supervisor.protocol import Call
+from piply.tasks.host import HostScope
+from piply.tasks.launch import CONNECT_SECONDS, Launch
+
+SILENCE_SECONDS = 300.0
+_CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "x-api-key"})
+
+
+class Request(TypedDict):
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: str | None
+    expected_status: list[int]
+    """Empty means any 2xx."""
+    connect_timeout: float
+    read_timeout: float
+
+
+def action(launch: Launch) -> Call:
+    return launch.client_call("http", request=request(launch.task, launch.scope))
+
+
+def request(spec: Spec, scope: HostScope) -> Request:
+    """The request that the keys of a task, sensor or alert describe."""
+    body = _body(spec.get("body"), scope)
+    headers = {"content-type": "application/json"} if body is not None else {}
+    if "token" in spec:
+        headers["authorization"] = f"Bearer {scope.text(spec['token'])}"
+    headers.update((name.lower(), scope.text(value)) for name, value in spec.get("headers", {}).items())
+    for name in _CREDENTIAL_HEADERS.intersection(headers):
+        scope.hide_if_distinctive(headers[name].rpartition(" ")[2])
+    return Request(
+        method=spec.get("method", "POST" if spec.get("type") == "webhook" else "GET").upper(),
+        url=scope.location(spec["url"]),
+        headers=headers,
+        body=body,
+        expected_status=spec.get("expected_status", []),
+        connect_timeout=spec.get("connect_timeout", CONNECT_SECONDS),
+        read_timeout=spec.get("timeout") or SILENCE_SECONDS,
+    )
+
+
+def _body(body: object, scope: HostScope) -> str | None:
+    if body is None:
+        return None
+    return scope.json_text(body) if isinstance(body, str) else json.dumps(scope.tree(body))
