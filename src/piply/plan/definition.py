@@ -3,10 +3,10 @@
 import hashlib
 import json
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from piply.errors import did_you_mean
+from piply.errors import InputError, did_you_mean
 from piply.manifest.resource import Fault, Resource, Spec
 from piply.plan.order import task_order
 from piply.plan.overrides import DEFAULT_TASK_TYPE, deploy
@@ -75,6 +75,19 @@ def authored(definition: Definition) -> dict[str, str]:
     return {**definition.get("workspace_variables", {}), **definition.get("variables", {})}
 
 
+def fill(text: str, definition: Definition, data: Mapping[str, str]) -> str:
+    """Text that is needed before any run, like a title. It stays as written if a name in it has no value yet."""
+    if "{" not in text:
+        return text
+    from piply.plan.values import Scope
+
+    tenant = dict.fromkeys(("tenant", "tenant_id"), definition["tenant"]) if "tenant" in definition else {}
+    try:
+        return Scope(authored(definition), {**tenant, **data}).text(text)
+    except InputError:
+        return text
+
+
 def provenance(resources: Iterable[Resource], name: str) -> dict[str, str]:
     """Where each variable of a pipeline gets its value, as `kind/name (file)`."""
     workspaces, templates, pipelines, _ = _by_name(resources)
@@ -84,7 +97,7 @@ def provenance(resources: Iterable[Resource], name: str) -> dict[str, str]:
         sources |= dict.fromkeys(_workspace_variables(workspace.spec), _source(workspace))
     template = templates.get(own.spec.get("template", ""))
     merged = deploy(template.spec, own.spec) if template else own.spec
-    for key, names in (("variables", merged.get("variables", {})), ("params", _defaulted(merged))):
+    for key, names in (("params", _defaulted(merged)), ("variables", merged.get("variables", {}))):
         for variable in names:
             mine = variable in (own.spec.get(key) or ()) or (
                 variable == "environment" and variable in own.spec
@@ -136,9 +149,14 @@ class Surroundings:
         if "schedule" in spec:
             definition["schedule"] = {"timezone": definition["timezone"], **spec["schedule"]}
         if "entities" in spec:
-            definition["entities"] = self.given.get("entities", {}) | (spec["entities"] or {})
+            nulled = {
+                name for name, entries in (resource.spec.get("entities") or {}).items() if entries is None
+            }
+            named = self.given.get("entities", {}) | spec["entities"]
+            definition["entities"] = {name: named[name] for name in named if name not in nulled}
         if "variables" in spec and "workspace_variables" in self.given:
             definition["variables"] = _build_on(self.given["workspace_variables"], spec["variables"])
+        _fill_early(definition)
         legacy = self._legacy(origin)
         definition["tasks"] = self._settle_all(origin, "tasks", legacy)
         if "sensors" in spec:
@@ -226,6 +244,18 @@ def _repeat(first: Resource) -> str:
     if first.kind == "Workspace":
         return f"there can be only one Workspace, and {place} already declares one. Merge the two."
     return f"duplicate name '{first.name}': {place} already declares a {first.kind} with it. Rename one."
+
+
+def _fill_early(definition: Definition) -> None:
+    """So that one template can say `triggers_on_success: ["{tenant}_report"]`."""
+    for key in ("title", "description", "timezone"):
+        if key in definition:
+            definition[key] = fill(definition[key], definition, {})
+    for key in ("tags", "triggers_on_success"):
+        if key in definition:
+            definition[key] = [fill(text, definition, {}) for text in definition[key]]
+    if schedule := definition.get("schedule"):
+        schedule["timezone"] = fill(schedule["timezone"], definition, {})
 
 
 def _folder_of(resource: Resource) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from piply.errors import InputError
 from piply.manifest.resource import Spec
 from piply.plan import entities, order
-from piply.plan.definition import Definition
+from piply.plan.definition import Definition, fill
 from piply.plan.entities import Entry
 
 MAX_TASKS = 100_000
@@ -33,7 +33,7 @@ class Node(NamedTuple):
 
 def expand(definition: Definition) -> list[Node]:
     """Every instance of every task, in declaration order."""
-    return Layout(definition).nodes()
+    return [_titled(node, definition) for node in Layout(definition).nodes()]
 
 
 def start_order(nodes: Sequence[Node]) -> list[int]:
@@ -167,6 +167,12 @@ class Layout:
         key = data["entity_key"] = ".".join(keys.values())
         instance = f"{key}.{block.name}"
         return Node(position, instance, block.name, block.task, priority, tuple(found), key, values, data)
+
+
+def _titled(node: Node, definition: Definition) -> Node:
+    if "{" not in node.task.get("title", ""):
+        return node
+    return node._replace(task=node.task | {"title": fill(node.task["title"], definition, node.data)})
 
 
 def _edges(block: _Block, link: _Link) -> int:

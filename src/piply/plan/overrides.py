@@ -1,8 +1,9 @@
 """How a deployment changes its template: mappings merge, lists replace, `null` removes."""
 
+import json
 from typing import Any
 
-from piply.manifest.resource import Spec
+from piply.manifest.resource import KeyPath, Spec
 
 DEFAULT_TASK_TYPE = "python"
 
@@ -11,9 +12,19 @@ _KEPT_ACROSS_TYPES = frozenset(
     {
         *("title", "description", "tags", "depends_on", "env", "env_file", "cwd", "entities", "enabled"),
         *("pool", "queue", "priority", "on_upstream_failure", "retry", "timeout", "kill_grace_period"),
-        *("run_if", "allow_failure", "products", "inputs", "interval", "ignore_existing", "task_id"),
+        *(
+            "run_if",
+            "allow_failure",
+            "artifacts",
+            "products",
+            "inputs",
+            "interval",
+            "ignore_existing",
+            "task_id",
+        ),
     }
 )
+_JSON_KEYS = ("kwargs", "body", "parameters")
 _CONNECTION_KEYS = ("connection", "connection_ref", "connection_env", "database")
 
 # Keys that say the same thing in different ways, so that setting one takes the others away.
@@ -35,6 +46,9 @@ def deploy(template: Spec, deployment: Spec) -> Spec:
                 name: _make_room(part, changes.get(name)) for name, part in base[section].items()
             }
     merged: Spec = _merge(base, deployment)
+    for name in deployment.get("tasks") or ():
+        if (task := merged["tasks"].get(name)) and "args" in task and _takes_words(task):
+            merged["tasks"][name] = task | {"args": [_word(argument) for argument in task["args"]]}
     if "environment" in merged:
         shorthand = {"environment": merged["environment"]}
         merged["variables"] = _merge(
@@ -43,19 +57,27 @@ def deploy(template: Spec, deployment: Spec) -> Spec:
     return merged
 
 
-def _merge(base: Any, override: Any) -> Any:
+def _merge(base: Any, override: Any, path: KeyPath = ()) -> Any:
     if not isinstance(override, dict):
         return override
     merged = dict(base) if isinstance(base, dict) else {}
+    # In a task's own data, a null with nothing to remove is JSON's null.
+    is_data = len(path) > 2 and path[0] in ("tasks", "sensors") and path[2] in _JSON_KEYS
     for key, value in override.items():
-        if value is None:
+        if value is None and (key in merged or not is_data):
             merged.pop(key, None)
-        elif key in ("kwargs", "body", "parameters") and key not in merged:
-            # With nothing to remove, a null among a task's own data is JSON's null.
-            merged[key] = value
         else:
-            merged[key] = _merge(merged.get(key), value)
+            merged[key] = _merge(merged.get(key), value, (*path, key))
     return merged
+
+
+def _takes_words(task: Spec) -> bool:
+    return task.get("type", DEFAULT_TASK_TYPE) in ("python", "cli") and "function" not in task
+
+
+def _word(argument: Any) -> str:
+    """An override's `args` are read as JSON, because only the template knows whether they are a script's."""
+    return argument if isinstance(argument, str) else json.dumps(argument)
 
 
 def _make_room(part: Spec, change: Spec | None) -> Spec:

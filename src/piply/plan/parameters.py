@@ -22,30 +22,41 @@ _FORMS = {
 
 
 class Use(NamedTuple):
-    """One place where a task needs a name that its entities do not give."""
+    """One place where a task uses a name that its entities do not give."""
 
     name: str
     task: str
     path: KeyPath
+    needed: bool
+    """Otherwise it is taken if it has a value, and left alone if not."""
+
+
+def pasted(definition: Definition) -> dict[str, str]:
+    """The variables that neither the tenant nor a parameter's default replaces."""
+    variables = authored(definition)
+    for name in (*defaults(definition), *(TENANT if "tenant" in definition else ())):
+        variables.pop(name, None)
+    return variables
 
 
 def uses(definition: Definition) -> Iterator[Use]:
-    variables = authored(definition)
+    variables = pasted(definition)
     for task_id, task in definition["tasks"].items():
         if task.get("enabled", True) and (texts := usage.texts(task)):
             given = entities.names_given(entities.dimensions(definition.get("entities", {}), task))
             visible = {name: variables[name] for name in variables.keys() - given} if given else variables
             for text in texts:
-                for name in sorted(usage.reached(text, visible) - given):
-                    yield Use(name, task_id, text.path)
+                for name, needed in usage.reached(text, visible, definition["tasks"]).items():
+                    if name not in given:
+                        yield Use(name, task_id, text.path, needed)
 
 
 def names_used(definition: Definition) -> set[str]:
     """Every name that a task uses, or a variable of the pipeline's own, which a function may read."""
-    variables = authored(definition)
+    variables = pasted(definition)
     names = {use.name for use in uses(definition)}
     for text in definition.get("variables", {}).values():
-        names |= usage.reached(usage.Text((), text, "text"), variables)
+        names.update(usage.reached(usage.Text((), text, "text"), variables))
     return names
 
 
@@ -57,7 +68,7 @@ def defined(definition: Definition) -> frozenset[str]:
 
 def required(definition: Definition) -> set[str]:
     """The names that a run has to be given."""
-    wanted = {use.name for use in uses(definition) if not usage.is_output(use.name)}
+    wanted = {use.name for use in uses(definition) if use.needed and not usage.is_output(use.name)}
     return wanted.union(definition.get("params", ())) - defined(definition)
 
 
@@ -65,7 +76,7 @@ def defaults(definition: Definition) -> dict[str, str]:
     """Declared defaults, except where the pipeline sets the name: a deployment's variable beats its template's default."""
     taken = definition.get("variables", {}).keys() | (TENANT if "tenant" in definition else set())
     return {
-        name: as_text(param["default"])
+        name: param["default"]
         for name, param in definition.get("params", {}).items()
         if "default" in param and name not in taken
     }
@@ -96,14 +107,10 @@ def objection(param: Spec, text: str) -> str | None:
     kind = param.get("type", "string")
     if not _is_a(kind, text):
         return f"must be {_FORMS[kind][1]}, not '{text}'."
-    choices = [as_text(choice) for choice in param.get("choices", ())]
+    choices = param.get("choices", ())
     if choices and _decode(kind, text) not in [_decode(kind, choice) for choice in choices]:
         return f"must be one of {', '.join(choices)}, not '{text}'.{did_you_mean(text, choices)}"
     return None
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _refusal(definition: Definition, name: str, text: str, needed: set[str]) -> str | None:
@@ -136,7 +143,7 @@ def _ask_for(definition: Definition, missing: list[str], given: Collection[str])
 def _flag(name: str, param: Spec) -> str:
     if name in TENANT:
         return "--tenant TENANT"
-    value = "|".join(map(as_text, param.get("choices", ()))) or param.get("type", "value").upper()
+    value = "|".join(param.get("choices", ())) or param.get("type", "value").upper()
     return f"--param {name}={value}"
 
 

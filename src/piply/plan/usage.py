@@ -1,6 +1,7 @@
 """Which fields hold placeholders, and which names a task reaches through them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from piply.manifest.resource import KeyPath, Spec
@@ -29,7 +30,7 @@ class Text(NamedTuple):
     path: KeyPath
     """From the task or sensor."""
     template: str
-    mode: Any
+    mode: str
 
 
 def texts(part: Spec) -> list[Text]:
@@ -46,22 +47,37 @@ def texts(part: Spec) -> list[Text]:
     return found
 
 
-def reached(text: Text, variables: Mapping[str, str]) -> set[str]:
-    """The names that a text uses, itself or through the variables that are pasted into it."""
+def reached(text: Text, variables: Mapping[str, str], tasks: Container[str] = ()) -> dict[str, bool]:
+    """The names that a text uses, itself or through variables, and whether it cannot do without each.
+
+    It can do without `${NAME}`, and without a name inside a shell's single quotes.
+    """
     if text.mode == CONDITION:
-        mode, names = "text", set(conditions.uses(text.template))
+        mode, names = "text", dict.fromkeys(sorted(conditions.uses(text.template, tasks)), True)
     else:
-        mode, names = text.mode, set(placeholders.uses(text.template, text.mode))
+        mode, names = text.mode, dict(_names(text.template, text.mode))
     pending = [name for name in names if name in variables]
     while pending:
-        further = placeholders.uses(variables[pending.pop()], mode) - names
-        names |= further
-        pending += (name for name in further if name in variables)
+        for name, needed in _names(variables[pending.pop()], mode):
+            if name not in names and name in variables:
+                pending.append(name)
+            names[name] = needed or names.get(name, False)
     return names
 
 
 def is_output(name: str) -> bool:
     return name.startswith("outputs.")
+
+
+class _Everything:
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
+@lru_cache(maxsize=4096)
+def _names(template: str, mode: str) -> tuple[tuple[str, bool], ...]:
+    needed = placeholders.uses(template, mode)
+    return tuple((name, name in needed) for name in sorted(placeholders.uses(template, mode, _Everything())))
 
 
 def _nested(path: KeyPath, value: Any) -> Iterator[Text]:

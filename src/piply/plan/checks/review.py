@@ -4,22 +4,22 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-from piply.manifest.resource import Fault, Resource, Spec
+from piply.manifest.resource import Fault, KeyPath, Resource, Spec
 from piply.plan import order, parameters, schedule
 from piply.plan.checks import starts, tasks, values
 from piply.plan.checks.blame import Finding, Ledger, author, written
-from piply.plan.definition import Definition, Origin, Resolved, authored, recorded
+from piply.plan.definition import Definition, Origin, Resolved, recorded
 from piply.plan.parameters import Use
-from piply.plan.usage import BUILT_IN, SENSOR_GIVES, TENANT
+from piply.plan.usage import BUILT_IN, SENSOR_GIVES, TENANT, is_output
 
 Item = TypeVar("Item")
+
+_RUNNABLE = ("Pipeline", "PipelineDeployment")
 
 
 def check(resources: Iterable[Resource], resolved: Resolved, names: Iterable[str]) -> list[Fault]:
     """The faults of the named pipelines, and those that span resources. `resolved.faults` are not repeated."""
-    review = _Review(
-        resolved, {resource.name for resource in resources if resource.kind.endswith(("line", "ment"))}
-    )
+    review = _Review(resolved, {resource.name for resource in resources if resource.kind in _RUNNABLE})
     named = set(names)
     review.workspace()
     for name in resolved.definitions:
@@ -112,14 +112,17 @@ class _Review:
         return not (is_lack or picks_entity or finding in self._workspace_findings)
 
     def _structure(self, origin: Origin) -> None:
-        findings = self._merged(origin.spec)
-        if findings and (template := origin.template):
-            # A deployment that touches a broken task is not the one who broke it.
-            inherited = self._merged(template.spec)
-            for path, message in (each for each in findings if each in inherited):
-                self.ledger.charge(template, path, message, origin.resource.name)
-            findings = [each for each in findings if each not in inherited]
-        self.ledger.add(origin, findings)
+        resource, template, spec = origin
+        if not template:
+            self.ledger.add(origin, self._merged(spec))
+            return
+        self.ledger.add(origin, tasks.misdirected(template.spec, resource.spec, self._resolved.workspace))
+        for path, message in self._merged(spec):
+            if (path, message) in self._merged(template.spec):
+                # A deployment that touches a broken task is not the one who broke it.
+                self.ledger.charge(template, path, message, resource.name)
+            else:
+                self.ledger.add(origin, [(path, message + _meant_to_override(template.spec, path))])
 
     def _merged(self, spec: Spec) -> list[Finding]:
         declared = spec.get("tasks", {})
@@ -139,7 +142,10 @@ class _Review:
             )
         key = ("placeholders", known, _shape(definition))
         yield from self._once(key, declared, lambda: values.in_parts(definition, "tasks", known))
-        yield from values.variables(_effective(definition), known)
+        variables = parameters.pasted(definition)
+        yield from self._once(
+            ("variables", known, *variables.items()), None, lambda: values.variables(variables, known)
+        )
         if "params" in definition:
             yield from values.params(definition["params"])
             yield from values.preset_params(definition)
@@ -168,10 +174,10 @@ class _Review:
 
     def _uses_outputs(self, definition: Definition) -> bool:
         """The parent whose outputs it reads may have stopped triggering it."""
-        return any(use.name.startswith("outputs.") for use in self._uses(definition))
+        return any(is_output(use.name) for use in self._uses(definition))
 
     def _uses(self, definition: Definition) -> list[Use]:
-        linked = tuple(pair for pair in authored(definition).items() if "{" in pair[1])
+        linked = tuple(pair for pair in parameters.pasted(definition).items() if "{" in pair[1])
         key = ("uses", linked, _shape(definition))
         return self._once(key, definition["tasks"], lambda: parameters.uses(definition))
 
@@ -193,13 +199,11 @@ def _shape(definition: Definition) -> Hashable:
     return tuple((name, id(entries)) for name, entries in definition.get("entities", {}).items())
 
 
-def _effective(definition: Definition) -> dict[str, str]:
-    """The variables that the tenant does not replace."""
-    variables = authored(definition)
-    if "tenant" in definition:
-        for name in TENANT:
-            variables.pop(name, None)
-    return variables
+def _meant_to_override(template: Spec, path: KeyPath) -> str:
+    """A new task that lacks its keys is usually an override under a misspelt id."""
+    if len(path) != 2 or written(template, path) == 2:
+        return ""
+    return f". The template has no '{path[1]}' to override.{tasks.near(str(path[1]), template.get(str(path[0]), {}))}"
 
 
 def _known(definition: Definition) -> frozenset[str]:

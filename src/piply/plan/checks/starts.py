@@ -59,7 +59,7 @@ class Triggers:
         return frozenset(use.name for use in self._uses(definition) if use.name.startswith("sensor_"))
 
     def _sure_to_have(self, definition: Definition) -> frozenset[str]:
-        needed = {use.name for use in self._uses(definition)} - parameters.defined(definition)
+        needed = {use.name for use in self._uses(definition) if use.needed} - parameters.defined(definition)
         names = frozenset(needed).union(definition.get("variables", ()), definition.get("params", ()))
         if "tenant" in definition or not TENANT.isdisjoint(needed):
             names |= TENANT
@@ -86,7 +86,11 @@ def sensors(definition: Definition) -> Iterator[Finding]:
             yield ("sensors", name, "task_id"), message + near(sensor["task_id"], tasks)
         own = {key: value for key, value in sensor.items() if key not in ("env", "env_file")}
         for text in usage.texts(own):
-            for missing in sorted(usage.reached(text, variables) - known):
+            for missing in sorted(
+                name
+                for name, needed in usage.reached(text, variables).items()
+                if needed and name not in known
+            ):
                 hint = (
                     did_you_mean(missing, known)
                     or " A sensor is polled before any run: set it in `variables`."
@@ -97,7 +101,7 @@ def sensors(definition: Definition) -> Iterator[Finding]:
 def unmet(definition: Definition, uses: Sequence[Use], starters: Sequence[Starter]) -> Iterator[Finding]:
     """Required parameters that a starter would leave out."""
     defined = parameters.defined(definition)
-    wanted = [use for use in uses if use.name not in defined and not usage.is_output(use.name)]
+    wanted = [use for use in uses if use.needed and use.name not in defined and not usage.is_output(use.name)]
     declared: dict[str, KeyPath] = {
         name: ("params", name) for name in definition.get("params", ()) if name not in defined
     }
@@ -183,7 +187,7 @@ def _fix(name: str, definition: Definition) -> str:
     if name in definition.get("params", ()):
         return " Give it a `default`."
     if name in definition.get("entities", ()):
-        return f" It is an entity, but this task is not repeated for it."
+        return " It is an entity, but this task is not repeated for it."
     known = BUILT_IN.union(
         authored(definition), definition.get("entities", ()), TENANT, *SENSOR_GIVES.values()
     )

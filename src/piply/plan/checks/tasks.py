@@ -31,6 +31,28 @@ def structure(tasks: Mapping[str, Spec]) -> Iterator[Finding]:
         yield from _group_cycles(tasks)
 
 
+def misdirected(template: Spec, deployment: Spec, workspace: Spec) -> Iterator[Finding]:
+    """A deployment's `null` for something that is not there, which is most likely misspelt."""
+    for section in ("tasks", "sensors", "entities"):
+        if changes := deployment.get(section):
+            yield from _idle_nulls(
+                (section,), workspace.get(section, {}) | template.get(section, {}), changes
+            )
+    for name, changes in (deployment.get("entities") or {}).items():
+        if isinstance(changes, dict):
+            entries = template.get("entities", {}).get(name, {})
+            yield from _idle_nulls(("entities", name), entries if isinstance(entries, dict) else {}, changes)
+
+
+def _idle_nulls(path: KeyPath, present: Spec, changes: Spec) -> Iterator[Finding]:
+    for name, change in changes.items():
+        if change is None and name not in present:
+            yield (
+                (*path, name),
+                f"null removes nothing: the template has no key '{name}' here.{near(name, present)}",
+            )
+
+
 def sensor_keys(sensors: Mapping[str, Spec]) -> Iterator[Finding]:
     for name, sensor in sensors.items():
         for path, message in keys.sensor_faults(sensor):
@@ -91,7 +113,7 @@ def _same_id(first: str, second: str, key: str) -> str:
 
 def _keys(name: str, task: Spec) -> Iterator[Finding]:
     faults = dict(keys.task_faults(task))
-    if "function" not in task:
+    if "function" not in task and not _ONLY_FOR_FUNCTIONS.isdisjoint(task):
         for key in sorted(_ONLY_FOR_FUNCTIONS.intersection(task)):
             faults[key,] = f"`{key}` works only on a Python function, and task '{name}' is not one."
     for path, message in faults.items():

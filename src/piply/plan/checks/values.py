@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from piply.errors import did_you_mean
 from piply.manifest.resource import Spec
-from piply.plan import conditions, entities, order, parameters, placeholders, usage
+from piply.plan import conditions, entities, parameters, placeholders, usage
 from piply.plan.checks.blame import Finding
 from piply.plan.definition import Definition
 from piply.plan.usage import BUILT_IN
-
-MAX_VALUE = 1024 * 1024
 
 
 def in_parts(definition: Definition, section: str, known: frozenset[str]) -> Iterator[Finding]:
@@ -30,15 +28,11 @@ def in_parts(definition: Definition, section: str, known: frozenset[str]) -> Ite
 def variables(authored: Mapping[str, str], known: frozenset[str]) -> Iterator[Finding]:
     for name in sorted(BUILT_IN.intersection(authored)):
         yield ("variables", name), f"'{name}' is built in, so a variable cannot set it. Choose another name."
-    edges = {name: _pasted_into(name, authored) for name, text in authored.items() if "{" in text}
-    for name in edges:
-        for message in placeholders.mistakes(authored[name], "text", known):
+    for name, text in authored.items():
+        for message in placeholders.mistakes(text, "text", known):
             yield ("variables", name), message
-    ordered, cycles = order.walk(edges)
-    for cycle in cycles:
-        yield ("variables", cycle[0]), f"these variables use each other in a cycle: {order.spell(cycle)}."
-    if not cycles:
-        yield from _oversized(authored, ordered, edges)
+    for name, message in placeholders.variable_mistakes(authored):
+        yield ("variables", name), message
 
 
 def params(declared: Mapping[str, Spec]) -> Iterator[Finding]:
@@ -47,11 +41,9 @@ def params(declared: Mapping[str, Spec]) -> Iterator[Finding]:
             yield ("params", name), f"'{name}' is built in and cannot be a parameter. Choose another name."
         typed = {"type": param.get("type", "string")}
         for index, choice in enumerate(param.get("choices", ())):
-            if reason := parameters.objection(typed, parameters.as_text(choice)):
+            if reason := parameters.objection(typed, choice):
                 yield ("params", name, "choices", index), f"a choice of parameter '{name}' {reason}"
-        if "default" in param and (
-            reason := parameters.objection(param, parameters.as_text(param["default"]))
-        ):
+        if "default" in param and (reason := parameters.objection(param, param["default"])):
             yield ("params", name, "default"), f"the default of parameter '{name}' {reason}"
 
 
@@ -85,23 +77,3 @@ def _undeclared(path: tuple[str, ...], wanted: str, kind: str, workspace: Spec) 
     if wanted not in declared and (kind == "pool" or "{" not in wanted):
         hint = did_you_mean(wanted, declared) or f" Declare it under `{kind}s` in the Workspace."
         yield path, f"there is no {kind} named '{wanted}'.{hint}"
-
-
-def _pasted_into(name: str, authored: Mapping[str, str]) -> list[str]:
-    return sorted(used for used in placeholders.uses(authored[name], "text") if used in authored)
-
-
-def _oversized(
-    authored: Mapping[str, str], ordered: list[str], edges: Mapping[str, list[str]]
-) -> Iterator[Finding]:
-    """Add up the lengths, so that variables that multiply are never built."""
-    sizes = {name: len(text) for name, text in authored.items()}
-    for name in ordered:
-        for used in edges[name]:
-            sizes[name] += authored[name].count(f"{{{used}}}") * (sizes[used] - len(used) - 2)
-        if sizes[name] > MAX_VALUE:
-            message = (
-                f"variable '{name}' grows to {sizes[name]:,} characters, and the limit for a value is 1 MB."
-            )
-            yield ("variables", name), message
-            return
