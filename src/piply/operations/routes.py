@@ -14,6 +14,16 @@ class Route(NamedTuple):
     """`module.function`, under `piply.operations`."""
     raw_body: str | None = None
 
+    def path_names(self) -> list[str]:
+        return [part.strip("{}").removesuffix(":path") for part in self.path.split("/") if "{" in part]
+
+    def place_of(self, argument: str) -> Literal["path", "query", "body", "raw"]:
+        if argument in self.path_names():
+            return "path"
+        if argument == self.raw_body:
+            return "raw"
+        return "body" if self.method == "POST" and not self.raw_body else "query"
+
 
 ROUTES = [
     Route("GET", "/api/status", "status.show"),

@@ -1,0 +1,84 @@
+"""The application: the table's routes, the few that are no operation, and errors as JSON."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from starlette.requests import ClientDisconnect
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp
+
+from piply.api import hooks
+from piply.api.access import Access
+from piply.api.endpoint import Endpoint, json_response
+from piply.api.guard import Guard
+from piply.controller.reconciler import Loop
+from piply.errors import ManifestError, PiplyError
+from piply.operations.project import Project
+from piply.operations.remote import STATUS_OF_ERROR
+from piply.operations.routes import ROUTES
+from piply.store import doorbell
+
+
+def create(project: Project, access: Access, loops: Sequence[Loop]) -> ASGIApp:
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers={
+            PiplyError: _refuse,
+            ClientDisconnect: _refuse,
+            OSError: _refuse,
+            500: _apologize,
+        },
+    )
+    endpoints = [Endpoint(project, route) for route in ROUTES]
+    for endpoint in endpoints:
+        app.add_route(endpoint.route.path, endpoint.serve, methods=[endpoint.route.method])
+    others = _other_routes(project, access, loops)
+    app.include_router(others)
+
+    @functools.cache
+    def description() -> dict[str, Any]:
+        from piply.api.description import describe
+
+        return describe(endpoints, others)
+
+    app.add_route("/openapi.json", lambda _: json_response(description()))
+    return Guard(app, access)
+
+
+def _other_routes(project: Project, access: Access, loops: Sequence[Loop]) -> APIRouter:
+    router = APIRouter(tags=["controller"])
+
+    @router.head("/healthz", include_in_schema=False)
+    @router.get("/healthz", summary="Answer while the controller is up.", operation_id="health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @router.get("/metrics", summary="Metrics for Prometheus.", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        from piply.api.metrics import exposition
+
+        return PlainTextResponse(exposition(project, loops), media_type="text/plain; version=0.0.4")
+
+    @router.post("/api/hooks/git", summary="Fetch the git source now.", operation_id="hooks.git")
+    async def git_hook(request: Request) -> dict[str, str]:
+        await hooks.verify(request, access.webhook_secret)
+        doorbell.ring(project.folder, ["fetch"])
+        return {"status": "fetching"}
+
+    return router
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    body: dict[str, Any] = {"detail": str(error)}
+    if isinstance(error, ManifestError):
+        body["problems"] = [problem._asdict() for problem in error.problems]
+    otherwise = 503 if isinstance(error, OSError) else 400
+    status = next((status for kind, status in STATUS_OF_ERROR.items() if isinstance(error, kind)), otherwise)
+    return json_response(body, status)
+
+
+async def _apologize(_: Request, error: Exception) -> Response:
+    return json_response({"detail": f"{type(error).__name__} in the controller; its log has more"}, 500)
