@@ -58,7 +58,7 @@ class Job(NamedTuple):
 
 class Exit(NamedTuple):
     key: str
-    status: Literal["success", "failed", "cancelled", "interrupted", "unstarted"]
+    status: Literal["success", "failed", "cancelled", "interrupted", "unstarted", "skipped", "up_to_date"]
     """`unstarted` is proof that the attempt never began, so it may be sent again."""
     reason: str | None = None
     exit_code: int | None = None

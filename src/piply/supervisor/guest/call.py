@@ -1,0 +1,131 @@
+"""One call, in a fork of its own: takes its request, runs the function, and says how that went."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from contextlib import suppress
+from types import CoroutineType, SimpleNamespace
+
+from .. import marks, wire
+from . import failures, functions, outputs, shutdown, sources
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def serve(channel: int) -> int:
+    """Gives the process's exit code."""
+    if "numpy.random" in sys.modules:  # `random` reseeds itself after a fork.
+        sys.modules["numpy.random"].seed()
+    request = _await_request(channel)
+    if request is None:
+        return 0
+    code = Call(channel, SimpleNamespace(**request)).run()
+    shutdown.finish()
+    return code
+
+
+def _await_request(channel: int) -> Any:
+    received = bytearray()
+    with suppress(ConnectionError):
+        wire.write_all(channel, wire.frame(os.getpid()))
+        while data := os.read(channel, 1 << 16):
+            received += data
+            for request in wire.take(received):
+                return request
+    return None
+
+
+class Call:
+    def __init__(self, channel: int, request: SimpleNamespace) -> None:
+        self._channel = channel
+        self._request = request
+        self._pid = os.getpid()
+
+    def run(self) -> int:
+        try:
+            self._move_in()
+            value = self._invoke()
+            if os.getpid() == self._pid:
+                self._tell("returned", outputs.store(value, self._request.state, self._request.output_file))
+        except SystemExit as stop:
+            return self._stopped(stop.code)
+        except BaseException as error:
+            return self._raised(error)
+        return 0
+
+    def _tell(self, kind: str, content: object) -> None:
+        if os.getpid() == self._pid:  # The function may have forked.
+            wire.write_all(self._channel, wire.frame((kind, content)))
+
+    def _move_in(self) -> None:
+        request = self._request
+        os.environ.update(request.env, PWD=request.cwd, **marks.wear(request.mark))
+        os.chdir(request.cwd)
+        sources.search_first(request.import_paths)
+
+    def _invoke(self) -> object:
+        request = self._request
+        function = functions.find(request.function, request.module, request.path)
+        self._tell("details", functions.describe(function))
+        if functions.wants_context(function, len(request.args), request.kwargs):
+            request.kwargs["context"] = self._context()
+        try:
+            value = function(*request.args, **request.kwargs)
+            if isinstance(value, CoroutineType):
+                import asyncio
+
+                value = asyncio.run(value)
+        finally:
+            request.kwargs.clear()
+        return value
+
+    def _context(self) -> dict[str, Any]:
+        """An output that will not load here fails only the function that asks for it."""
+        context: dict[str, Any] = json.loads(self._request.json)
+        values: dict[tuple[bytes | None, str | None], object] = {}
+        for (*parents, key), inline, file in self._request.pickled:
+            holder = context
+            for parent in parents:
+                holder = holder.setdefault(parent, {})
+            try:
+                if (inline, file) not in values:
+                    values[inline, file] = outputs.load(inline, file, self._request.state)
+                holder[key] = values[inline, file]
+            except Exception as error:
+                holder.pop(key, None)
+                why = f"the output of {key} cannot be loaded here ({failures.summarise(error)})"
+                self._request.withheld[key] = why
+                print(f"piply: {why}", file=sys.stderr)
+        return context
+
+    def _stopped(self, code: object) -> int:
+        if code is None or code == 0:
+            self._tell("returned", {"json": "null"})
+            return 0
+        if isinstance(code, int):
+            self._tell("raised", f"exited with code {code:d}")
+            return code % 256 or 1
+        self._complain(f"{code}\n")
+        self._tell("details", {"error": str(code)})
+        self._tell("raised", str(code).strip() or "exited with code 1")
+        return 1
+
+    def _raised(self, error: BaseException) -> int:
+        summary, trace = failures.summarise(error), failures.format_traceback(error)
+        missing = error.args[0] if isinstance(error, KeyError) and error.args else None
+        if isinstance(missing, str) and missing in self._request.withheld:
+            summary += f": {self._request.withheld[missing]}"
+            trace += f"{self._request.withheld[missing]}\n"
+        self._complain(trace)
+        self._tell("details", {"error": summary, "traceback": trace})
+        self._tell("raised", summary)
+        return 1
+
+    def _complain(self, text: str) -> None:
+        """Past `sys.stderr`, which the function may have replaced."""
+        with suppress(OSError):
+            wire.write_all(2, text.encode(errors="backslashreplace"))
