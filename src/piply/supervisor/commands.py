@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _OUTPUT_LIMIT = 1 << 20
 _INLINE_CONTEXT = 60_000
+_TAIL = 500
 
 
 class CommandTask(Task):
@@ -28,6 +29,7 @@ class CommandTask(Task):
         super().__init__(server, job)
         self._command = command
         self._stdout = bytearray()
+        self._stderr_tail = b""
         self._stdin: Outlet | None = None
         self._context_file: str | None = None
 
@@ -69,6 +71,17 @@ class CommandTask(Task):
         self.log.write(data)
         # Two bytes over tell an output that is too long from one that ends in its newline.
         self._stdout += data[: _OUTPUT_LIMIT + 2 - len(self._stdout)]
+
+    def _write_stderr(self, data: bytes) -> None:
+        self.log.write(data)
+        self._stderr_tail = (self._stderr_tail + data[-_TAIL:])[-_TAIL:]
+
+    def _outcome(self) -> tuple[str, str | None]:
+        status, reason = super()._outcome()
+        lines = self._stderr_tail.decode(errors="replace").strip().splitlines()
+        if self._command.explain and lines and self._code and reason == self._failure(self._code):
+            return status, f"{reason}: {lines[-1]}"
+        return status, reason
 
     def _output(self) -> dict[str, Any] | None:
         if self._pid is None:

@@ -21,6 +21,9 @@ class Output(NamedTuple):
 class Command(NamedTuple):
     argv: Sequence[str]
     stdin: str | None = None
+    """Sent through a pipe that then stays open until the task ends."""
+    explain: bool = False
+    """Add the last line of standard error to the reason for a failure."""
 
 
 class Call(NamedTuple):

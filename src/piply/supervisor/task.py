@@ -53,7 +53,7 @@ class Task:
 
     def attach(self, pid: int, stdout: int, stderr: int) -> None:
         self._pid = pid
-        for descriptor, write in ((stdout, self._write_stdout), (stderr, self.log.write)):
+        for descriptor, write in ((stdout, self._write_stdout), (stderr, self._write_stderr)):
             self._streams.append(Stream(self._loop, descriptor, self.job.secrets, write, self._settle))
 
     def stop(self, status: str, reason: str | None) -> None:
@@ -108,7 +108,13 @@ class Task:
     def _failure(self, code: int) -> str | None:
         return explain_exit(code) if code else None
 
+    def _outcome(self) -> tuple[str, str | None]:
+        return self._verdict or ("success", None)
+
     def _write_stdout(self, data: bytes) -> None:
+        self.log.write(data)
+
+    def _write_stderr(self, data: bytes) -> None:
         self.log.write(data)
 
     def _time_out(self) -> None:
@@ -140,7 +146,7 @@ class Task:
         self._server.report(self._exit())
 
     def _exit(self) -> dict[str, Any]:
-        status, reason = self._verdict or ("success", None)
+        status, reason = self._outcome()
         if self.log.error:
             self.details["log_error"] = self.log.error
         return {

@@ -28,6 +28,8 @@ _SCALARS = frozenset({int, float, bool, type(None)})
 
 
 def store(value: object, state: str, file: str) -> dict[str, Any]:
+    if getattr(type(value), "__piply_cut__", False):  # A built-in task type's result that passed its cap.
+        return {"cut": True, "shown": str(value)}
     text, exact = _as_json(value)
     if exact:
         return {"json": text}
