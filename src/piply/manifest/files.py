@@ -22,7 +22,7 @@ Verdict = Callable[[str], bool | None]
 
 
 def collect(path: Path, record: Callable[[Path], str], *, single_file: bool = False) -> list[Document]:
-    """Each file once, in a fixed order. What cannot be read is an error, so that it is never taken for deleted."""
+    """Each file once, in a fixed order. What cannot be read is an error, never taken for deleted."""
     if single_file and os.path.isdir(path):
         raise ManifestError(
             [Problem(record(path), None, "this is a folder: name a file, or pass it with -f")]

@@ -59,7 +59,7 @@ def name(text: str) -> str:
     """Letters of any script, digits, `_`, `-` and `.`: safe in a URL, in KIND/NAME and as an argument."""
     if not f"_{text}".replace("-", "_").replace(".", "_").isidentifier() or text[:1] in "-.":
         raise ValueError(
-            f"{shown(text)} cannot be a name: use letters, digits, '_', '-' and '.', and start with neither '-' nor '.'"
+            f"{shown(text)} cannot be a name: use letters, digits and '_', and after the first also '-' and '.'"
         )
     if len(text) > _LONGEST_NAME:
         raise ValueError(f"{shown(text)} is longer than a name's limit of {_LONGEST_NAME} characters")
@@ -96,10 +96,8 @@ def _priority(text: str) -> int:
         return len(word)
     if re.fullmatch(r"[-+]?[0-9]{1,9}", word):
         return int(word)
-    words = ", ".join(_PRIORITIES)
-    raise ValueError(
-        f"must be a whole number, stars or one of {words}, not {shown(text)}.{did_you_mean(word, _PRIORITIES)}"
-    )
+    levels, near = ", ".join(_PRIORITIES), did_you_mean(word, _PRIORITIES)
+    raise ValueError(f"must be a whole number, stars or one of {levels}, not {shown(text)}.{near}")
 
 
 def positive_duration(text: str) -> float:

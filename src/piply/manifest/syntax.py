@@ -4,6 +4,7 @@ This walks libyaml's events itself, because PyYAML's loaders retype text, keep t
 expand aliases without bound, and recurse in C as deep as the file says.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from yaml import YAMLError, events
@@ -56,7 +57,7 @@ def parse(document: Document) -> tuple[list[Root], list[Problem]]:
 class _Walk:
     def __init__(self, document: Document) -> None:
         self.file = document.file
-        self.next = CParser(document.content).get_event
+        self.next: Callable[[], Any] = CParser(document.content).get_event
         self.roots: list[Root] = []
         self.problems: list[Problem] = []
         self.anchors: dict[str, _Anchor] = {}
@@ -64,18 +65,20 @@ class _Walk:
         self.size = len(document.content)
         self.deepest = 0
         self.last: Any = None
+        self.garbled = False
 
     def stream(self) -> None:
         while (event := self.next()) is not None:
             if type(event) is events.DocumentStartEvent:
                 self.anchors, self.lines = {}, {}
-                first, clean = self.next(), len(self.problems)
+                first, self.garbled = self.next(), False
                 value = self.node(first, 1)
                 # What a mistyped document seems to say would only raise further, misleading, problems.
-                if value is not None and len(self.problems) == clean:
+                if value is not None and not self.garbled:
                     self.roots.append(Root(value, first.start_mark.line + 1, self.lines))
 
-    def report(self, event: Any, message: str) -> None:
+    def report(self, event: Any, message: str, *, garbles: bool = True) -> None:
+        self.garbled |= garbles
         self.problems.append(Problem(self.file, event.start_mark.line + 1, message))
 
     def give_up(self, event: Any, message: str) -> _UnreadableError:
@@ -125,7 +128,7 @@ class _Walk:
         while type(event := self.next()) is not events.MappingEndEvent:
             key = self.key(event, depth)
             if key in entries:
-                self.report(event, f"the key '{key}' appears twice in one mapping")
+                self.report(event, f"the key '{key}' appears twice in one mapping", garbles=False)
             entries[key] = self.node(value := self.next(), depth + 1)
             if key == "<<" and not getattr(event, "style", None):
                 merge = event

@@ -67,6 +67,6 @@ def _cause(line: str, *, exact: bool) -> str | None:
 
 def _lines(content: bytes) -> list[str]:
     try:
-        return str(Reader(content).prefix(len(content))).lstrip("\ufeff").splitlines()  # type: ignore[no-untyped-call]
+        return str(Reader(content).prefix(len(content))).lstrip("\ufeff").splitlines()
     except ReaderError:
         return []

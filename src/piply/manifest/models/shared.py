@@ -46,7 +46,7 @@ PYTHON = Key(
             }
         ),
     ),
-    "What runs Python: an interpreter, a virtualenv, a conda environment, or `requirements` to build one from.",
+    "An interpreter, a virtualenv, a conda environment, or `requirements` to build one from.",
 )
 PRELOAD = Key(ListOf(FILLED), "Modules to import once, before functions are forked.")
 
