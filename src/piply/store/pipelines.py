@@ -86,3 +86,8 @@ def names(db: Database) -> list[str]:
 def definition(db: Database, digest: str) -> Definition:
     body: Definition = json.loads(db.value("SELECT body FROM definitions WHERE digest = ?", [digest]))
     return body
+
+
+def tenant(db: Database, digest: str) -> str | None:
+    name: str | None = db.value("SELECT json_extract(body, '$.tenant') FROM definitions WHERE digest = ?", [digest])
+    return name

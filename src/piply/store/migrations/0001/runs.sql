@@ -35,6 +35,8 @@ CREATE INDEX runs_by_status ON runs (status, number);
 CREATE INDEX runs_by_tenant ON runs (tenant_id, number) WHERE tenant_id IS NOT NULL;
 CREATE INDEX runs_by_earlier_try ON runs (retry_of) WHERE retry_of IS NOT NULL;
 CREATE INDEX active_runs ON runs (status, pipeline_id, number) WHERE ended_at IS NULL;
+CREATE INDEX active_runs_by_owner ON runs (owner) WHERE ended_at IS NULL AND owner NOT NULL;
+CREATE INDEX delayed_runs ON runs (status, not_before) WHERE status = 'queued' AND not_before NOT NULL;
 
 -- Written when the run starts. A task that the run does not select has no row.
 CREATE TABLE task_runs (
@@ -47,6 +49,8 @@ CREATE TABLE task_runs (
     reason TEXT,
     after_failure INTEGER NOT NULL, -- skipped for a failure upstream, not for a condition
     attempt INTEGER NOT NULL,
+    serial INTEGER, -- the attempt's place among all that the run has started
+    change INTEGER NOT NULL, -- grows within the run, so that a watcher can ask what is new
     place TEXT, -- the executor's name for where the attempt runs
     ready_at REAL,
     started_at REAL,

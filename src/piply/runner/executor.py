@@ -1,0 +1,37 @@
+"""The one interface between the runner and whatever runs attempts."""
+
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+from piply.manifest.resource import Spec
+from piply.supervisor.protocol import Exit
+from piply.tasks.attempt import Attempt
+
+
+class Executor(Protocol):
+    """Gives exactly one `Exit` for each attempt that it starts or adopts. No method blocks."""
+
+    def place(self, task: Spec) -> str:
+        """Name where the task would run. This is committed before the start, for the next owner to adopt."""
+
+    def start(self, attempt: Attempt, place: str, time_left: float | None) -> None:
+        """`time_left` bounds the attempt even if its owner dies."""
+
+    def adopt(self, attempts: Sequence[Attempt], place: str) -> None:
+        """Follow attempts that an earlier owner started, or was about to."""
+
+    def cancel(self, key: str) -> None: ...
+
+    def flush(self) -> None:
+        """Send what the calls above have buffered."""
+
+    def poll(self) -> list[Exit]: ...
+
+    def acknowledge(self, keys: Collection[str]) -> None:
+        """These exits are committed, so their evidence may go."""
+
+    def descriptors(self) -> list[int | None]:
+        """What becomes readable when `poll` has news. None asks to be polled often."""
+
+    def close(self) -> None:
+        """Let go. Attempts keep running."""

@@ -1,0 +1,112 @@
+"""What a run was given, and the values that follow from it."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime, tzinfo
+from typing import Any, TypedDict
+
+from piply.plan import parameters
+from piply.plan.definition import Definition
+from piply.store.runs import Run
+
+
+class Inherited(TypedDict):
+    parent: dict[str, str]
+    authored: dict[str, str]
+    data: dict[str, Any]
+    params: dict[str, Any]
+    timezone: str
+
+
+class Inputs(TypedDict, total=False):
+    """Stored with the run, and handed whole to its retries."""
+
+    params: Mapping[str, str]
+    sensor: Mapping[str, Any]
+    inherited: Inherited
+    task_id: str
+    """Run only this task and what it depends on."""
+    partial: bool
+    """A person chose some of the tasks, so success triggers nothing downstream."""
+    first_run_id: str
+    """The `{run_id}` of a resumed run."""
+    resume_from: str
+    """The run whose successful tasks are kept."""
+    rerun: str
+    """A task to run again with its dependents, even if it succeeded."""
+
+
+def inputs_of(run: Run) -> Inputs:
+    inputs: Inputs = json.loads(run.inputs)
+    return inputs
+
+
+class RunValues:
+    """The values that all tasks of a run share. Raises InputError if the run lacks a parameter."""
+
+    def __init__(self, run: Run, definition: Definition) -> None:
+        inputs = inputs_of(run)
+        inherited = inputs.get("inherited") or Inherited(
+            parent={}, authored={}, data={}, params={}, timezone=_calendar(definition)
+        )
+        sensor = inputs.get("sensor", {})
+        tenant = dict.fromkeys(("tenant", "tenant_id"), run.tenant_id) if run.tenant_id else {}
+        arrived = {**inherited["data"], **sensor.get("values", {}), **tenant}
+        params = _accepted(definition, inputs.get("params", {}), arrived, inherited["authored"])
+
+        self._bequest = Inherited(
+            parent={"run_id": run.id, "pipeline_id": run.pipeline_id},
+            authored={**definition.get("variables", {}), **inherited["authored"]},
+            data={**arrived, **params},
+            params={**inherited["params"], **parameters.decode(definition, params)},
+            timezone=inherited["timezone"],
+        )
+        times = _times(run.logical_time, inherited["timezone"])
+        run_id = inputs.get("first_run_id", run.id)
+        self.authored = {**definition.get("workspace_variables", {}), **self._bequest["authored"]}
+        self.data = {**self._bequest["data"], **times, "run_id": run_id}
+        self.context: dict[str, Any] = {
+            **times,
+            "run_id": run_id,
+            "pipeline_id": run.pipeline_id,
+            "tenant_id": run.tenant_id,
+            "params": self._bequest["params"],
+        }
+        if inherited["parent"]:
+            self.context["parent"] = inherited["parent"]
+        if sensor:
+            self.context["sensor"] = sensor.get("context", {})
+
+    def bequest(self) -> Inherited:
+        """What a downstream run inherits: all that this run set or was given, and nothing of the Workspace."""
+        return self._bequest
+
+
+def _accepted(
+    definition: Definition, given: Mapping[str, str], arrived: Mapping[str, Any], inherited: Mapping[str, str]
+) -> dict[str, str]:
+    # What arrived from elsewhere obeys a declaration of its name, and wins over the default.
+    declared = {name: arrived[name] for name in definition.get("params", {}) if isinstance(arrived.get(name), str)}
+    accepted = parameters.accept(definition, {**declared, **given}, {*arrived, *inherited})
+    return {
+        name: value for name, value in accepted.items() if name in given or name in declared or name not in inherited
+    }
+
+
+def _calendar(definition: Definition) -> str:
+    zone: str = definition.get("schedule", definition)["timezone"]
+    return zone
+
+
+def _times(instant: float, timezone: str) -> dict[str, str]:
+    zone: tzinfo = UTC
+    if timezone != "UTC":
+        from zoneinfo import ZoneInfo
+
+        zone = ZoneInfo(timezone)
+    moment = datetime.fromtimestamp(int(instant), UTC)
+    return {
+        "ds": moment.astimezone(zone).date().isoformat(),
+        "ts": moment.isoformat(),
+        "ts_nodash": moment.strftime("%Y%m%dT%H%M%S"),
+    }

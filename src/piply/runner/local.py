@@ -1,0 +1,147 @@
+"""The executor for this machine: attempts become jobs for a supervisor."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+
+from piply.errors import PiplyError
+from piply.manifest.resource import Spec
+from piply.store.folder import StateFolder
+from piply.supervisor.client import Supervisor
+from piply.supervisor.protocol import Exit, Job
+from piply.tasks.attempt import Attempt
+from piply.tasks.host import Host
+from piply.tasks.prepare import is_slow, prepare
+
+
+class LocalExecutor:
+    def __init__(self, folder: StateFolder, wake: Callable[[], None]) -> None:
+        self._state = folder.path
+        self._host = Host(folder, dict(os.environ))
+        self._wake = wake
+        self._own = Supervisor.spawn(self._state)
+        self._supervisors = [self._own]
+        self._attempts: dict[str, Attempt] = {}
+        self._preparing: dict[str, str] = {}  # key: place
+        self._supervised: dict[str, Supervisor] = {}
+        self._prepared: deque[Job | Exit] = deque()
+        self._exits: deque[Exit] = deque()
+
+    def place(self, task: Spec) -> str:
+        if not self._own.alive:
+            self._own = Supervisor.spawn(self._state)
+            self._supervisors.append(self._own)
+        return self._own.id
+
+    def start(self, attempt: Attempt, place: str, time_left: float | None) -> None:
+        self._attempts[attempt.key] = attempt
+        self._preparing[attempt.key] = place
+        if is_slow(attempt):
+            self._in_background(lambda: self._prepared.append(self._prepare(attempt, time_left)))
+        else:
+            self._hand_over(self._prepare(attempt, time_left))
+
+    def adopt(self, attempts: Sequence[Attempt], place: str) -> None:
+        new = {attempt.key: attempt for attempt in attempts if attempt.key not in self._attempts}
+        if not new:
+            return
+        if place == self._own.id:
+            # Committed by this very owner, which then failed before it could start them.
+            self._exits.extend(Exit(key, "unstarted") for key in new)
+        else:
+            supervisor = Supervisor.adopt(self._state, place, new.keys())
+            self._supervisors.append(supervisor)
+            self._supervised.update(dict.fromkeys(new, supervisor))
+        self._attempts.update(new)
+        self._wake()
+
+    def cancel(self, key: str) -> None:
+        if key in self._supervised:
+            self._supervised[key].cancel(key)
+        elif self._preparing.pop(key, None):
+            self._report(Exit(key, "cancelled"))
+
+    def flush(self) -> None:
+        for supervisor in self._supervisors:
+            supervisor.flush()
+
+    def poll(self) -> list[Exit]:
+        while self._prepared:
+            self._hand_over(self._prepared.popleft())
+        for supervisor in self._supervisors:
+            for exit in supervisor.poll():
+                self._finish(self._attempts[exit.key], exit)
+        return [self._exits.popleft() for _ in range(len(self._exits))]
+
+    def acknowledge(self, keys: Collection[str]) -> None:
+        for key in keys:
+            del self._attempts[key]
+            if supervisor := self._supervised.pop(key, None):
+                supervisor.acknowledge([key])
+        if len(self._supervisors) > 1:
+            self._let_go(keep={self._own, *self._supervised.values()})
+
+    def descriptors(self) -> list[int | None]:
+        return [supervisor.fileno() for supervisor in self._supervisors if supervisor.alive]
+
+    def close(self) -> None:
+        self._let_go(keep=())
+
+    def _let_go(self, keep: Collection[Supervisor]) -> None:
+        for supervisor in self._supervisors:
+            if supervisor not in keep:
+                supervisor.flush()
+                supervisor.close()
+        self._supervisors = [supervisor for supervisor in self._supervisors if supervisor in keep]
+
+    def _prepare(self, attempt: Attempt, time_left: float | None) -> Job | Exit:
+        try:
+            job = prepare(attempt, self._host)
+        except Exception as error:  # a plugin's bug fails its task, not the runner
+            return Exit(attempt.key, "failed", _words(error))
+        if not isinstance(job, Job):
+            return Exit(attempt.key, "skipped", job.reason)
+        return job if time_left is None else job._replace(timeout=min(time_left, job.timeout or time_left))
+
+    def _hand_over(self, job: Job | Exit) -> None:
+        place = self._preparing.pop(job.key, None)
+        if place is None:
+            return  # cancelled while it was being prepared
+        if isinstance(job, Exit):
+            self._report(job)
+        elif place != self._own.id or not self._own.alive:
+            self._report(Exit(job.key, "unstarted"))
+        else:
+            self._supervised[job.key] = self._own
+            self._own.start(job)
+
+    def _finish(self, attempt: Attempt, exit: Exit) -> None:
+        if attempt.task.get("artifacts") and exit.status != "unstarted":
+            self._in_background(lambda: self._exits.append(self._keep_artifacts(attempt, exit)))
+        else:
+            self._exits.append(exit)
+
+    def _keep_artifacts(self, attempt: Attempt, exit: Exit) -> Exit:
+        from piply.tasks import artifacts
+
+        try:
+            return exit._replace(details={**exit.details, "artifacts": artifacts.keep(attempt, self._host)})
+        except Exception as error:
+            reason = f"its artifacts could not be kept: {_words(error)}"
+            return exit._replace(status="failed", reason=reason) if exit.status == "success" else exit
+
+    def _report(self, exit: Exit) -> None:
+        self._exits.append(exit)
+        self._wake()
+
+    def _in_background(self, work: Callable[[], None]) -> None:
+        def work_and_wake() -> None:
+            work()
+            self._wake()
+
+        threading.Thread(target=work_and_wake, daemon=True).start()
+
+
+def _words(error: Exception) -> str:
+    return str(error) if isinstance(error, PiplyError | OSError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,59 @@
+"""Which runs are this process's to execute."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from piply.store import locks, pipelines, runs
+from piply.store.database import Database
+from piply.store.folder import StateFolder
+from piply.store.runs import Run
+
+Reach = Literal["all", "orphans", "named"]
+"""What an owner takes besides the runs that it claims by name: every run without an owner (the controller),
+running runs without one (`piply run`, which they might otherwise block), or nothing."""
+
+
+class Owner:
+    """Lives as long as it holds its lock."""
+
+    def __init__(self, folder: StateFolder, reach: Reach) -> None:
+        self.name = f"{os.getpid()}-{os.urandom(4).hex()}"
+        self.reach = reach
+        self._folder = folder
+        self._lock = locks.Lock(folder, self.name)
+
+    def inherit(self, db: Database, wanted: Iterable[str]) -> None:
+        """Take over from owners that have died."""
+        for other in runs.owners(db):
+            if other != self.name and locks.holder(self._folder, other) is None:
+                runs.disown(db, other)
+                locks.forget(self._folder, other)
+        runs.claim(db, self.name, list(wanted))
+        if self.reach == "all" or (self.reach == "orphans" and not controller_pid(self._folder)):
+            runs.claim_running(db, self.name)
+
+    def admit(self, db: Database, names: Iterable[str], now: float) -> Iterator[Run]:
+        """Start these pipelines' queued runs, oldest first, as far as their limits allow."""
+        for name in names:
+            pipeline = pipelines.get(db, name, pruned_too=True)
+            room = pipeline.max_concurrent_runs - runs.count_active(db, "running", name)
+            if room <= 0:
+                continue
+            held = pipeline.hold(now) is not None
+            for run in runs.next_in_queue(
+                db, name, now, owner=self.name, unowned_too=self.reach == "all", held=held, limit=room
+            ):
+                yield runs.start(db, run, self.name, now)
+
+    def release(self) -> None:
+        self._lock.release(for_good=True)
+
+
+def controller_pid(folder: StateFolder) -> int | None:
+    return locks.holder(folder, locks.CONTROLLER)
+
+
+def is_attended(folder: StateFolder, run: Run) -> bool:
+    """Whether a live process will move this run on."""
+    return bool(controller_pid(folder) or (run.owner and locks.holder(folder, run.owner)))
