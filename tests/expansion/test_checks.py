@@ -54,6 +54,8 @@ MISTAKES = [
         "variables.v6",
         "1 MB",
     ),
+    ({"timezone": "Europe/Berln", "schedule": HOURLY}, "timezone", "mean 'Europe/Berlin'"),
+    ({"schedule": {"every": "1h", "timezone": "../x"}}, "schedule.timezone", "unknown timezone"),
     ({"variables": {"ds": "x"}}, "variables.ds", "built in"),
     ({"params": {"n": {"type": "integer", "default": "x"}}}, "params.n.default", "an integer"),
     ({"params": {"n": {"choices": ["a"]}}, "variables": {"n": "b"}}, "variables.n", "one of a"),

@@ -1,6 +1,6 @@
 import pytest
 
-from piply.plan import checks
+from piply.plan import checks, graph
 from piply.plan.definition import digest, provenance, resolve
 from tests.driver import manifest, shell
 from tests.expansion.reading import definitions, deployment, pipeline, resources, template, workspace
@@ -43,6 +43,8 @@ def test_mappings_merge_lists_and_schedules_replace_and_null_removes():
         ({"call": "m:g"}, {"path": "a.py"}, {"path": "a.py", "function": "g"}),
         (SCRIPT, {"path": "b.py"}, {"path": "b.py", "args": ["-v"]}),
         (FUNCTION, {"kwargs": {"x": None, "z": 3}}, FUNCTION | {"kwargs": {"y": 2, "z": 3}}),
+        (SCRIPT, {"args": [5, True]}, {"path": "a.py", "args": ["5", "true"]}),
+        (FUNCTION, {"kwargs": {"z": None}}, FUNCTION | {"kwargs": {"x": 1, "y": 2, "z": None}}),
         (FUNCTION, {"args": [5, True]}, FUNCTION | {"args": [5, True]}),
         ({"type": "api", "url": "http://a"}, {"type": "webhook"}, {"type": "webhook", "url": "http://a"}),
     ],
@@ -61,6 +63,20 @@ def test_one_deployment_never_leaks_into_another():
         deployment("fourth"),
     )
     assert [each["tasks"]["a"]["env"]["A"] for each in merged.values()] == ["2", "1", "3", "1"]
+
+
+def test_titles_triggers_and_entities_follow_the_deployment():
+    merged = definitions(
+        workspace(entities={"r": ["x"], "unwanted": ["y"]}),
+        template(
+            title="{tenant} in {environment}",
+            triggers_on_success=["{tenant}_next"],
+            tasks={"a": shell("true", title="Get {r}")},
+        ),
+        deployment(tenant="acme", environment="prod", entities={"unwanted": None}),
+    )["d"]
+    assert (merged["title"], merged["triggers_on_success"]) == ("acme in prod", ["acme_next"])
+    assert [(node.id, node.task["title"]) for node in graph.expand(merged)] == [("x.a", "Get x")]
 
 
 def test_tasks_inherit_from_the_pipeline_and_the_workspace():
@@ -84,12 +100,12 @@ def test_tasks_inherit_from_the_pipeline_and_the_workspace():
 def test_a_task_keeps_the_folder_that_declares_it_unless_there_is_a_workspace():
     files = {
         "base/t.yaml": template(env_file="t.env", tasks={"a": SCRIPT}),
-        "acme/d.yaml": deployment(tasks={"a": {"timeout": 1}, "b": SCRIPT | {"env_file": "../b.env"}}),
+        "acme/d.yaml": deployment(tasks={"a": {"timeout": 1}, "b": SCRIPT}),
         "-": manifest("piped", tasks={"a": SCRIPT}),
     }
     merged = definitions(files=files)
     assert [task["folder"] for task in merged["d"]["tasks"].values()] == ["base", "acme"]
-    assert merged["d"]["tasks"]["b"]["env_file"] == ["base/t.env", "b.env"]
+    assert merged["d"]["tasks"]["b"]["env_file"] == ["base/t.env"]
     assert merged["piped"]["tasks"]["a"]["folder"] == "."
 
     read = resources(files=files | {"conf/w.yaml": workspace(workspace="../code")})

@@ -58,7 +58,7 @@ def resolve(resources: Iterable[Resource]) -> Resolved:
 
 
 def digest(definition: Definition) -> str:
-    """Equal for two definitions that run alike. Key order counts only where it decides ids or what starts first."""
+    """Equal for definitions that run alike. Key order counts only if it decides ids or start order."""
     tasks = definition["tasks"]
     entity_order = [
         [name, *entries]
@@ -76,14 +76,15 @@ def authored(definition: Definition) -> dict[str, str]:
 
 
 def fill(text: str, definition: Definition, data: Mapping[str, str]) -> str:
-    """Text that is needed before any run, like a title. It stays as written if a name in it has no value yet."""
+    """Text that is needed before any run, like a title. Kept as written if a name in it has no value yet."""
     if "{" not in text:
         return text
     from piply.plan.values import Scope
 
-    tenant = dict.fromkeys(("tenant", "tenant_id"), definition["tenant"]) if "tenant" in definition else {}
+    if "tenant" in definition:
+        data = {"tenant": definition["tenant"], "tenant_id": definition["tenant"], **data}
     try:
-        return Scope(authored(definition), {**tenant, **data}).text(text)
+        return Scope(authored(definition), data).text(text)
     except InputError:
         return text
 
@@ -207,13 +208,11 @@ class Surroundings:
     def _settle(self, part: Spec, section: str, folder: str, legacy: Spec) -> Spec:
         """A task or sensor that stands on its own."""
         settled = {"type": DEFAULT_TASK_TYPE, **part, "folder": folder, "dotenv": self._dotenv}
-        if "env_file" in part:
-            settled["env_file"] = [recorded(folder, file) for file in part["env_file"]]
         for key, value in legacy.items():
             if key == "env":
                 settled[key] = value | settled.get(key, {})
             elif key == "env_file":
-                settled[key] = value + settled.get(key, [])
+                settled[key] = value
             elif section == "tasks" and (key in _FOR_TASKS or "function" in part):
                 settled.setdefault(key, value)
         return settled

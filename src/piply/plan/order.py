@@ -1,6 +1,6 @@
 """Orders and cycles in a graph, without recursion: a chain may be 100,000 long."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from heapq import heapify, heappop, heappush
 from typing import TypeVar
 
@@ -10,7 +10,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def by_priority(needs: Sequence[Collection[int]], priorities: Sequence[int]) -> list[int]:
-    """Positions as one worker would start them: by priority, time ready, then position. Cycles never start."""
+    """Positions as one worker would start them: by priority, then time ready, then position."""
     waiting = [len(each) for each in needs]
     dependents = reverse(needs)
     ready = [(-priorities[position], 0, position) for position, count in enumerate(waiting) if not count]
@@ -33,6 +33,18 @@ def reverse(needs: Sequence[Iterable[int]]) -> list[list[int]]:
         for need in each:
             dependents[need].append(position)
     return dependents
+
+
+def reach(start: Iterable[Key], edges: Callable[[Key], Iterable[Key]]) -> set[Key]:
+    """The start, and all that edges lead to from it."""
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        for key in edges(pending.pop()):
+            if key not in reached:
+                reached.add(key)
+                pending.append(key)
+    return reached
 
 
 def declared_task(reference: str, tasks: Collection[str]) -> str | None:

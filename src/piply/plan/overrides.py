@@ -10,7 +10,7 @@ DEFAULT_TASK_TYPE = "python"
 # What a task or sensor keeps when a deployment gives it another type: its place, not its work.
 _KEPT_ACROSS_TYPES = frozenset(
     {
-        *("title", "description", "tags", "depends_on", "env", "env_file", "cwd", "entities", "enabled"),
+        *("title", "description", "tags", "depends_on", "env", "cwd", "entities", "enabled"),
         *("pool", "queue", "priority", "on_upstream_failure", "retry", "timeout", "kill_grace_period"),
         *(
             "run_if",

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from piply.errors import InputError, did_you_mean
 from piply.manifest.resource import KeyPath, Spec
-from piply.plan import entities, usage
+from piply.plan import usage
 from piply.plan.definition import Definition, authored
 from piply.plan.usage import BUILT_IN, TENANT
 
@@ -39,16 +39,18 @@ def pasted(definition: Definition) -> dict[str, str]:
     return variables
 
 
-def uses(definition: Definition) -> Iterator[Use]:
+def uses(definition: Definition, known: Container[str] = ()) -> Iterator[Use]:
+    """Where the tasks use any name but those `known`."""
     variables = pasted(definition)
-    for task_id, task in definition["tasks"].items():
-        if task.get("enabled", True) and (texts := usage.texts(task)):
-            given = entities.names_given(entities.dimensions(definition.get("entities", {}), task))
-            visible = {name: variables[name] for name in variables.keys() - given} if given else variables
-            for text in texts:
-                for name, needed in usage.reached(text, visible, definition["tasks"]).items():
-                    if name not in given:
-                        yield Use(name, task_id, text.path, needed)
+    tasks = definition["tasks"]
+    for task_id, texts, given in usage.survey(tasks, definition.get("entities", {})):
+        if not tasks[task_id].get("enabled", True):
+            continue
+        visible = {name: variables[name] for name in variables.keys() - given} if given else variables
+        for text in texts:
+            for name, needed in usage.reached(text, visible, tasks).items():
+                if name not in given and name not in known:
+                    yield Use(name, task_id, text.path, needed)
 
 
 def names_used(definition: Definition) -> set[str]:
@@ -68,16 +70,19 @@ def defined(definition: Definition) -> frozenset[str]:
 
 def required(definition: Definition) -> set[str]:
     """The names that a run has to be given."""
-    wanted = {use.name for use in uses(definition) if use.needed and not usage.is_output(use.name)}
-    return wanted.union(definition.get("params", ())) - defined(definition)
+    known = defined(definition)
+    wanted = {use.name for use in uses(definition, known) if use.needed and not usage.is_output(use.name)}
+    return wanted.union(definition.get("params", ())) - known
 
 
 def defaults(definition: Definition) -> dict[str, str]:
-    """Declared defaults, except where the pipeline sets the name: a deployment's variable beats its template's default."""
+    """Declared defaults, less the names that the pipeline sets: a deployment's variable beats a default."""
+    if "params" not in definition:
+        return {}
     taken = definition.get("variables", {}).keys() | (TENANT if "tenant" in definition else set())
     return {
         name: param["default"]
-        for name, param in definition.get("params", {}).items()
+        for name, param in definition["params"].items()
         if "default" in param and name not in taken
     }
 
@@ -95,11 +100,9 @@ def accept(definition: Definition, given: Mapping[str, str], known: Collection[s
 
 def decode(definition: Definition, params: Mapping[str, str]) -> dict[str, Any]:
     """Parameters as a function sees them: by their declared type, else as JSON where nothing is lost."""
-    declared = definition.get("params", {})
-    return {
-        name: _decode(declared.get(name, {}).get("type", "string" if name in TENANT else None), text)
-        for name, text in params.items()
-    }
+    kinds = dict.fromkeys(TENANT, "string")
+    kinds |= {name: param.get("type", "string") for name, param in definition.get("params", {}).items()}
+    return {name: _decode(kinds.get(name), text) for name, text in params.items()}
 
 
 def objection(param: Spec, text: str) -> str | None:

@@ -1,11 +1,11 @@
 """Choosing some of a pipeline's tasks: `load`, `*load`, `load*`, `*load*`, `tag:NAME` and globs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from piply.errors import InputError, NotFoundError, did_you_mean
 from piply.plan.graph import Node
-from piply.plan.order import reverse
+from piply.plan.order import reach, reverse
 
 
 def select(nodes: Sequence[Node], select: Sequence[str], exclude: Sequence[str] = ()) -> set[int]:
@@ -19,12 +19,12 @@ def select(nodes: Sequence[Node], select: Sequence[str], exclude: Sequence[str] 
 
 def with_upstream(nodes: Sequence[Node], task_id: str) -> set[int]:
     """A task, every instance of a mapped one, and all that it depends on."""
-    return _reach(_require(nodes, task_id), [node.needs for node in nodes])
+    return reach(_require(nodes, task_id), lambda position: nodes[position].needs)
 
 
 def with_downstream(nodes: Sequence[Node], task_id: str) -> set[int]:
     """A task, every instance of a mapped one, and all that depends on it."""
-    return _reach(_require(nodes, task_id), reverse([node.needs for node in nodes]))
+    return reach(_require(nodes, task_id), reverse([node.needs for node in nodes]).__getitem__)
 
 
 def _match_any(nodes: Sequence[Node], selectors: Sequence[str]) -> set[int]:
@@ -70,14 +70,3 @@ def _require(nodes: Sequence[Node], task_id: str) -> set[int]:
 def _hint(nodes: Sequence[Node], task_id: str) -> str:
     # Comparing a word with 100,000 instance ids would take seconds.
     return did_you_mean(task_id, {node.template_id for node in nodes} | {node.id for node in nodes[:1000]})
-
-
-def _reach(start: Iterable[int], edges: Sequence[Iterable[int]]) -> set[int]:
-    reached = set(start)
-    pending = list(reached)
-    while pending:
-        for position in edges[pending.pop()]:
-            if position not in reached:
-                reached.add(position)
-                pending.append(position)
-    return reached

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from piply.manifest.resource import KeyPath, Spec
-from piply.plan import conditions, placeholders
+from piply.plan import conditions, entities, placeholders
 
 BUILT_IN = frozenset(
     {"ds", "ts", "ts_nodash", "run_id", "task_id", "task_run_id", "project_root", "artifacts_dir"}
@@ -31,6 +31,17 @@ class Text(NamedTuple):
     """From the task or sensor."""
     template: str
     mode: str
+
+
+def survey(
+    parts: Mapping[str, Spec], shared: entities.Dimensions
+) -> Iterator[tuple[str, list[Text], set[str]]]:
+    """Each task or sensor that has placeholders: its id, its texts, and the names that its entities give."""
+    common = entities.names_given(shared)
+    for name, part in parts.items():
+        if found := texts(part):
+            own = "entities" in part
+            yield name, found, entities.names_given(entities.dimensions(shared, part)) if own else common
 
 
 def texts(part: Spec) -> list[Text]:

@@ -16,7 +16,7 @@ def author(resolved: Resolved, origin: Origin, path: KeyPath) -> tuple[Resource,
     places = [path]
     if path[0] in ("tasks", "sensors") and len(path) > 2:
         places += [path[2:], ("defaults", *path[2:])]
-    elif path[0] == "variables":
+    elif path[0] in ("variables", "timezone"):
         places.append(("defaults", *path))
     for place in places:
         for resource in layers:

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from piply.manifest.resource import Fault, KeyPath, Resource, Spec
-from piply.plan import order, parameters, schedule
+from piply.plan import order, parameters, schedule, usage
 from piply.plan.checks import starts, tasks, values
 from piply.plan.checks.blame import Finding, Ledger, author, written
-from piply.plan.definition import Definition, Origin, Resolved, recorded
+from piply.plan.definition import Definition, Origin, Resolved, authored, recorded
 from piply.plan.parameters import Use
-from piply.plan.usage import BUILT_IN, SENSOR_GIVES, TENANT, is_output
+from piply.plan.usage import BUILT_IN, SENSOR_GIVES, TENANT
 
 Item = TypeVar("Item")
 
@@ -18,7 +18,7 @@ _RUNNABLE = ("Pipeline", "PipelineDeployment")
 
 
 def check(resources: Iterable[Resource], resolved: Resolved, names: Iterable[str]) -> list[Fault]:
-    """The faults of the named pipelines, and those that span resources. `resolved.faults` are not repeated."""
+    """The faults of the named pipelines, and those that span resources. Not `resolved.faults`."""
     review = _Review(resolved, {resource.name for resource in resources if resource.kind in _RUNNABLE})
     named = set(names)
     review.workspace()
@@ -88,7 +88,7 @@ class _Review:
         if thoroughly:
             self._structure(origin)
             findings += self._alone(definition)
-        if thoroughly or name in self._triggers.parents or self._uses_outputs(definition):
+        if thoroughly or name in self._triggers.parents or _mentions_outputs(definition):
             findings += self._startable(definition)
         self.ledger.add(origin, (each for each in findings if each not in self._workspace_findings))
 
@@ -144,11 +144,12 @@ class _Review:
         yield from self._once(key, declared, lambda: values.in_parts(definition, "tasks", known))
         variables = parameters.pasted(definition)
         yield from self._once(
-            ("variables", known, *variables.items()), None, lambda: values.variables(variables, known)
+            ("variables", known, tuple(variables.items())), None, lambda: values.variables(variables, known)
         )
         if "params" in definition:
             yield from values.params(definition["params"])
             yield from values.preset_params(definition)
+        yield from values.timezones(definition)
         if "schedule" in definition:
             yield from ((("schedule",), message) for message in schedule.mistakes(definition["schedule"]))
 
@@ -172,14 +173,12 @@ class _Review:
         parents = self._triggers.parents.get(definition["name"], ())
         yield from starts.outputs(definition, uses, [self._resolved.definitions[name] for name in parents])
 
-    def _uses_outputs(self, definition: Definition) -> bool:
-        """The parent whose outputs it reads may have stopped triggering it."""
-        return any(is_output(use.name) for use in self._uses(definition))
-
     def _uses(self, definition: Definition) -> list[Use]:
+        """Where the tasks use names that the definition leaves open."""
+        defined = parameters.defined(definition)
         linked = tuple(pair for pair in parameters.pasted(definition).items() if "{" in pair[1])
-        key = ("uses", linked, _shape(definition))
-        return self._once(key, definition["tasks"], lambda: parameters.uses(definition))
+        key = ("uses", defined, linked, _shape(definition))
+        return self._once(key, definition["tasks"], lambda: parameters.uses(definition, defined))
 
     def _once(self, key: Hashable, subject: object, work: Callable[[], Iterable[Item]]) -> list[Item]:
         """The subject is kept with the result, so that nothing else can come to have its id."""
@@ -195,6 +194,14 @@ def _shared_findings(given: Spec) -> Iterator[Finding]:
     yield from tasks.entity_values(("entities",), given.get("entities", {}))
 
 
+def _mentions_outputs(definition: Definition) -> bool:
+    """It may read those of a parent that has just stopped triggering it."""
+    every = map(usage.texts, definition["tasks"].values())
+    return any("outputs." in text for text in authored(definition).values()) or any(
+        "outputs." in text.template or text.mode == usage.CONDITION for texts in every for text in texts
+    )
+
+
 def _shape(definition: Definition) -> Hashable:
     return tuple((name, id(entries)) for name, entries in definition.get("entities", {}).items())
 
@@ -203,7 +210,8 @@ def _meant_to_override(template: Spec, path: KeyPath) -> str:
     """A new task that lacks its keys is usually an override under a misspelt id."""
     if len(path) != 2 or written(template, path) == 2:
         return ""
-    return f". The template has no '{path[1]}' to override.{tasks.near(str(path[1]), template.get(str(path[0]), {}))}"
+    hint = tasks.near(str(path[1]), template.get(str(path[0]), {}))
+    return f". The template has no '{path[1]}' to override.{hint}"
 
 
 def _known(definition: Definition) -> frozenset[str]:

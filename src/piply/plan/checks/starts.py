@@ -1,6 +1,6 @@
 """Checks of what starts a pipeline: can each schedule, sensor and parent give a run all that it needs?"""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from piply.errors import did_you_mean
@@ -59,7 +59,7 @@ class Triggers:
         return frozenset(use.name for use in self._uses(definition) if use.name.startswith("sensor_"))
 
     def _sure_to_have(self, definition: Definition) -> frozenset[str]:
-        needed = {use.name for use in self._uses(definition) if use.needed} - parameters.defined(definition)
+        needed = {use.name for use in self._uses(definition) if use.needed}
         names = frozenset(needed).union(definition.get("variables", ()), definition.get("params", ()))
         if "tenant" in definition or not TENANT.isdisjoint(needed):
             names |= TENANT
@@ -101,7 +101,7 @@ def sensors(definition: Definition) -> Iterator[Finding]:
 def unmet(definition: Definition, uses: Sequence[Use], starters: Sequence[Starter]) -> Iterator[Finding]:
     """Required parameters that a starter would leave out."""
     defined = parameters.defined(definition)
-    wanted = [use for use in uses if use.needed and use.name not in defined and not usage.is_output(use.name)]
+    wanted = [use for use in uses if use.needed and not usage.is_output(use.name)]
     declared: dict[str, KeyPath] = {
         name: ("params", name) for name in definition.get("params", ()) if name not in defined
     }
@@ -116,10 +116,8 @@ def unmet(definition: Definition, uses: Sequence[Use], starters: Sequence[Starte
                 culprits.setdefault(name, (path, []))[1].append(starter.label)
     for name, (path, labels) in culprits.items():
         who = " or ".join(labels[:3]) + (f" or {len(labels) - 3:,} more" if len(labels) > 3 else "")
-        yield (
-            path,
-            f"nothing defines {{{name}}}, and {who} could start the pipeline without it.{_fix(name, definition)}",
-        )
+        message = f"nothing defines {{{name}}}, and {who} could start the pipeline without it."
+        yield path, message + _fix(name, definition)
 
 
 def outputs(definition: Definition, uses: Sequence[Use], parents: Sequence[Definition]) -> Iterator[Finding]:
@@ -128,7 +126,7 @@ def outputs(definition: Definition, uses: Sequence[Use], parents: Sequence[Defin
     if not wanted:
         return
     tasks = definition["tasks"]
-    ancestry = _Ancestry(tasks)
+    ancestry = _Ancestry(tasks, ((name, use.task) for use in wanted for name in _spans(use.name)))
     inherited = {name for parent in parents for name in parent["tasks"]}
     for use in wanted:
         spans = _spans(use.name)
@@ -154,31 +152,26 @@ def _spans(name: str) -> list[str]:
 
 
 class _Ancestry:
-    def __init__(self, tasks: Mapping[str, Spec]) -> None:
-        self._needs = order.task_needs(tasks)
-        self._known: set[tuple[str, str]] = set()
+    """Answers whether one task runs before another, for pairs that are known beforehand."""
 
-    def of(self, task: str) -> Iterator[str]:
-        """A task and then its ancestors, nearest first."""
-        queue, seen = [task], {task}
-        for name in queue:
-            yield name
-            fresh = [need for need in self._needs[name] if need not in seen]
-            seen.update(fresh)
-            queue += fresh
+    def __init__(self, tasks: Mapping[str, Spec], pairs: Iterable[tuple[str, str]]) -> None:
+        needs = order.task_needs(tasks)
+        self._direct = {(need, name) for name in needs for need in needs[name]}
+        distant = {pair[0] for pair in pairs if pair[0] in tasks and pair not in self._direct}
+        # One bit for each distant task in question, so that a single pass answers every pair.
+        self._bit = {name: index for index, name in enumerate(distant)}
+        self._above = dict.fromkeys(tasks, 0)
+        for name in order.walk(needs)[0] if distant else ():
+            for need in needs[name]:
+                self._above[name] |= self._above[need] | (1 << self._bit[need] if need in distant else 0)
 
     def precedes(self, earlier: str, task: str) -> bool:
-        # Remembering answers keeps a long chain that all uses its first task's output linear.
-        if earlier != task and any(
-            name == earlier or (earlier, name) in self._known for name in self.of(task)
-        ):
-            self._known.add((earlier, task))
-        return (earlier, task) in self._known
+        return (earlier, task) in self._direct or bool(self._above[task] >> self._bit[earlier] & 1)
 
 
-def _running(tasks: Mapping[str, Spec], only: str | None) -> set[str] | Mapping[str, Spec]:
+def _running(tasks: Mapping[str, Spec], only: str | None) -> Container[str]:
     task = only and order.declared_task(only, tasks)
-    return set(_Ancestry(tasks).of(task)) if task else tasks
+    return order.reach([task], order.task_needs(tasks).__getitem__) if task else tasks
 
 
 def _fix(name: str, definition: Definition) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from piply.errors import InputError, did_you_mean
-from piply.manifest import keys
+from piply.manifest import keys, plugins
 from piply.manifest.resource import KeyPath, Spec
 from piply.plan import entities, graph, order
 from piply.plan.checks.blame import Finding
@@ -11,6 +11,7 @@ from piply.plan.definition import Definition
 from piply.plan.usage import BUILT_IN
 
 _ONLY_FOR_FUNCTIONS = frozenset({"group", "ephemeral", "serializer", "unserializer"})
+_SUSPECT = _ONLY_FOR_FUNCTIONS.union(plugins.ADDED_BY_PLAN)
 
 
 def structure(tasks: Mapping[str, Spec]) -> Iterator[Finding]:
@@ -55,8 +56,8 @@ def _idle_nulls(path: KeyPath, present: Spec, changes: Spec) -> Iterator[Finding
 
 def sensor_keys(sensors: Mapping[str, Spec]) -> Iterator[Finding]:
     for name, sensor in sensors.items():
-        for path, message in keys.sensor_faults(sensor):
-            yield ("sensors", name, *path), message
+        for path, message in (*keys.sensor_faults(sensor), *_reserved(sensor)):
+            yield ("sensors", name, *path), f"sensor '{name}': {message}"
 
 
 def expansion(definition: Definition) -> Iterator[Finding]:
@@ -113,11 +114,19 @@ def _same_id(first: str, second: str, key: str) -> str:
 
 def _keys(name: str, task: Spec) -> Iterator[Finding]:
     faults = dict(keys.task_faults(task))
-    if "function" not in task and not _ONLY_FOR_FUNCTIONS.isdisjoint(task):
-        for key in sorted(_ONLY_FOR_FUNCTIONS.intersection(task)):
-            faults[key,] = f"`{key}` works only on a Python function, and task '{name}' is not one."
+    if not _SUSPECT.isdisjoint(task):
+        faults.update(_reserved(task))
+        for key in sorted(_ONLY_FOR_FUNCTIONS.intersection(task) if "function" not in task else ()):
+            faults[(key,)] = f"`{key}` works only on a Python function."
     for path, message in faults.items():
-        yield ("tasks", name, *path), message
+        yield ("tasks", name, *path), f"task '{name}': {message}"
+
+
+def _reserved(part: Spec) -> Iterator[Finding]:
+    """An override without a `type` is read leniently, so it may hold a key that only piply may set."""
+    for key in plugins.ADDED_BY_PLAN:
+        if key in part:
+            yield (key,), f"unknown key '{key}'." + (" Set it on the pipeline." if key == "env_file" else "")
 
 
 def _unknown_dependencies(name: str, tasks: Mapping[str, Spec]) -> Iterator[Finding]:

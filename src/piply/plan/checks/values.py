@@ -1,10 +1,11 @@
 """Checks of names and values: placeholders, conditions, variables, parameters and connections."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from piply.errors import did_you_mean
 from piply.manifest.resource import Spec
-from piply.plan import conditions, entities, parameters, placeholders, usage
+from piply.plan import conditions, parameters, placeholders, usage
 from piply.plan.checks.blame import Finding
 from piply.plan.definition import Definition
 from piply.plan.usage import BUILT_IN
@@ -13,23 +14,25 @@ from piply.plan.usage import BUILT_IN
 def in_parts(definition: Definition, section: str, known: frozenset[str]) -> Iterator[Finding]:
     """Mistakes in the placeholders and conditions of the tasks, or of the sensors."""
     shared = definition.get("entities", {}) if section == "tasks" else {}
-    for name, part in definition.get(section, {}).items():
-        if texts := usage.texts(part):
-            given = entities.names_given(entities.dimensions(shared, part))
-            names = known | given if given else known
-            for path, template, mode in texts:
-                if mode == usage.CONDITION:
-                    mistakes = conditions.mistakes(template)
-                else:
-                    mistakes = placeholders.mistakes(template, mode, names)
-                yield from (((section, name, *path), message) for message in mistakes)
+    for name, texts, given in usage.survey(definition.get(section, {}), shared):
+        names = known | given if given else known
+        for text in texts:
+            for message in _mistakes(text.template, text.mode, names):
+                yield (section, name, *text.path), message
+
+
+@lru_cache(maxsize=4096)
+def _mistakes(template: str, mode: str, known: frozenset[str]) -> list[str]:
+    if mode == usage.CONDITION:
+        return conditions.mistakes(template)
+    return placeholders.mistakes(template, mode, known)
 
 
 def variables(authored: Mapping[str, str], known: frozenset[str]) -> Iterator[Finding]:
     for name in sorted(BUILT_IN.intersection(authored)):
         yield ("variables", name), f"'{name}' is built in, so a variable cannot set it. Choose another name."
     for name, text in authored.items():
-        for message in placeholders.mistakes(text, "text", known):
+        for message in _mistakes(text, "text", known) if "{" in text else ():
             yield ("variables", name), message
     for name, message in placeholders.variable_mistakes(authored):
         yield ("variables", name), message
@@ -56,6 +59,29 @@ def preset_params(definition: Definition) -> Iterator[Finding]:
                 yield ("tenant",), f"parameter '{name}' {reason}"
         elif name in own and "{" not in own[name] and (reason := parameters.objection(param, own[name])):
             yield ("variables", name), f"parameter '{name}' {reason}"
+
+
+def timezones(definition: Definition) -> Iterator[Finding]:
+    zone = definition["timezone"]
+    if mistake := _unknown_zone(zone):
+        yield ("timezone",), mistake
+    own = definition.get("schedule", {}).get("timezone", zone)
+    if own != zone and (mistake := _unknown_zone(own)):
+        yield ("schedule", "timezone"), mistake
+
+
+@lru_cache(maxsize=256)
+def _unknown_zone(name: str) -> str | None:
+    if name == "UTC":
+        return None
+    from zoneinfo import ZoneInfo, available_timezones
+
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        hint = did_you_mean(name, sorted(available_timezones())) or " Write an IANA name, like Europe/Berlin."
+        return f"unknown timezone '{name}'.{hint}"
+    return None
 
 
 def references(definition: Definition, section: str, workspace: Spec) -> Iterator[Finding]:
