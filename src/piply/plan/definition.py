@@ -1,6 +1,5 @@
 """Resources to definitions: each pipeline with its template and its Workspace folded in."""
 
-import hashlib
 import json
 import posixpath
 from collections.abc import Iterable, Mapping
@@ -59,6 +58,8 @@ def resolve(resources: Iterable[Resource]) -> Resolved:
 
 def digest(definition: Definition) -> str:
     """Equal for definitions that run alike. Key order counts only if it decides ids or start order."""
+    import hashlib
+
     tasks = definition["tasks"]
     entity_order = [
         [name, *entries]
@@ -75,14 +76,21 @@ def authored(definition: Definition) -> dict[str, str]:
     return {**definition.get("workspace_variables", {}), **definition.get("variables", {})}
 
 
+def tenant_values(definition: Definition, tenant: str | None) -> dict[str, str]:
+    """What a run's tenant sets. A deployment may spell its own another way, with a `tenant_id` variable."""
+    if tenant is None:
+        return {}
+    own = definition.get("variables", {}) if tenant == definition.get("tenant") else {}
+    return {name: tenant for name in ("tenant", "tenant_id") if name not in own}
+
+
 def fill(text: str, definition: Definition, data: Mapping[str, str]) -> str:
     """Text that is needed before any run, like a title. Kept as written if a name in it has no value yet."""
     if "{" not in text:
         return text
     from piply.plan.values import Scope
 
-    if "tenant" in definition:
-        data = {"tenant": definition["tenant"], "tenant_id": definition["tenant"], **data}
+    data = {**tenant_values(definition, definition.get("tenant")), **data}
     try:
         return Scope(authored(definition), data).text(text)
     except InputError:
@@ -105,9 +113,7 @@ def provenance(resources: Iterable[Resource], name: str) -> dict[str, str]:
             )
             source = _source(own if mine or not template else template)
             sources[variable] = source if key == "variables" else f"default in {source}"
-    if "tenant" in merged:
-        sources |= dict.fromkeys(("tenant", "tenant_id"), _source(own))
-    return sources
+    return sources | dict.fromkeys(tenant_values(merged, merged.get("tenant")), _source(own))
 
 
 def recorded(folder: str, path: str) -> str:

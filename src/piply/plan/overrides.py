@@ -40,6 +40,8 @@ _RIVALS = {
 def deploy(template: Spec, deployment: Spec) -> Spec:
     """The template as the deployment wants it. What it leaves alone is shared, not copied."""
     base = _without(template, {"schedule"} & deployment.keys())
+    if deployment.get("tenant") and "variables" in base:
+        base["variables"] = _without(base["variables"], {"tenant", "tenant_id"})
     for section in ("tasks", "sensors"):
         if (changes := deployment.get(section)) and section in base:
             base[section] = {

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from piply.errors import InputError, did_you_mean
 from piply.manifest.resource import KeyPath, Spec
 from piply.plan import usage
-from piply.plan.definition import Definition, authored
+from piply.plan.definition import Definition, authored, tenant_values
 from piply.plan.usage import BUILT_IN, TENANT
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
@@ -34,7 +34,7 @@ class Use(NamedTuple):
 def pasted(definition: Definition) -> dict[str, str]:
     """The variables that neither the tenant nor a parameter's default replaces."""
     variables = authored(definition)
-    for name in (*defaults(definition), *(TENANT if "tenant" in definition else ())):
+    for name in (*defaults(definition), *tenant_values(definition, definition.get("tenant"))):
         variables.pop(name, None)
     return variables
 

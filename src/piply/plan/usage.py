@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from piply.manifest.resource import KeyPath, Spec
-from piply.plan import conditions, entities, placeholders
+from piply.plan import entities, placeholders
 
 BUILT_IN = frozenset(
     {"ds", "ts", "ts_nodash", "run_id", "task_id", "task_run_id", "project_root", "artifacts_dir"}
@@ -64,6 +64,8 @@ def reached(text: Text, variables: Mapping[str, str], tasks: Container[str] = ()
     It can do without `${NAME}`, and without a name inside a shell's single quotes.
     """
     if text.mode == CONDITION:
+        from piply.plan import conditions
+
         mode, names = "text", dict.fromkeys(sorted(conditions.uses(text.template, tasks)), True)
     else:
         mode, names = text.mode, dict(_names(text.template, text.mode))
