@@ -12,8 +12,9 @@ Entries = list[str] | dict[str, Spec]
 
 Dimensions = Mapping[str, Entries]
 
-# Letters of every script stay, so that 東京 and 大阪 get different ids.
-_NOT_IN_AN_ID = re.compile(r"(?:[^\w\-\xa0-\U0010ffff]|\s)+")
+# Spaces, controls and ASCII punctuation but `-` and `_`. Letters of every script stay,
+# so that 東京 and 大阪 get different ids.
+_NOT_IN_AN_ID = re.compile(r"[\s\x00-,./:-@\[-^`{-\x9f]+")
 
 
 class Entry(NamedTuple):

@@ -84,18 +84,17 @@ def sensors(definition: Definition) -> Iterator[Finding]:
         if "task_id" in sensor and not order.declared_task(sensor["task_id"], tasks):
             message = f"sensor '{name}' starts unknown task '{sensor['task_id']}'."
             yield ("sensors", name, "task_id"), message + near(sensor["task_id"], tasks)
-        own = {key: value for key, value in sensor.items() if key not in ("env", "env_file")}
-        for text in usage.texts(own):
-            for missing in sorted(
-                name
-                for name, needed in usage.reached(text, variables).items()
-                if needed and name not in known
-            ):
-                hint = (
-                    did_you_mean(missing, known)
-                    or " A sensor is polled before any run: set it in `variables`."
-                )
-                yield ("sensors", name, *text.path), f"sensor '{name}' has no value for {{{missing}}}.{hint}"
+        for path, missing in _undefined(sensor, variables, known):
+            hint = did_you_mean(missing, known) or " It is polled before any run: set it in `variables`."
+            yield ("sensors", name, *path), f"sensor '{name}' has no value for {{{missing}}}.{hint}"
+
+
+def _undefined(sensor: Spec, variables: Mapping[str, str], known: set[str]) -> Iterator[tuple[KeyPath, str]]:
+    for text in usage.texts(sensor):
+        if text.path[0] not in ("env", "env_file"):
+            for name, needed in usage.reached(text, variables).items():
+                if needed and name not in known:
+                    yield text.path, name
 
 
 def unmet(definition: Definition, uses: Sequence[Use], starters: Sequence[Starter]) -> Iterator[Finding]:

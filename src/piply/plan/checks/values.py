@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from piply.errors import did_you_mean
+from piply.errors import InputError, did_you_mean
 from piply.manifest.resource import Spec
-from piply.plan import conditions, parameters, placeholders, usage
+from piply.plan import parameters, placeholders, usage
 from piply.plan.checks.blame import Finding
 from piply.plan.definition import Definition
+from piply.plan.substitution.variables import Variables
 from piply.plan.usage import BUILT_IN
 
 
@@ -24,6 +25,8 @@ def in_parts(definition: Definition, section: str, known: frozenset[str]) -> Ite
 @lru_cache(maxsize=4096)
 def _mistakes(template: str, mode: str, known: frozenset[str]) -> list[str]:
     if mode == usage.CONDITION:
+        from piply.plan import conditions
+
         return conditions.mistakes(template)
     return placeholders.mistakes(template, mode, known)
 
@@ -34,8 +37,14 @@ def variables(authored: Mapping[str, str], known: frozenset[str]) -> Iterator[Fi
     for name, text in authored.items():
         for message in _mistakes(text, "text", known) if "{" in text else ():
             yield ("variables", name), message
-    for name, message in placeholders.variable_mistakes(authored):
-        yield ("variables", name), message
+    resolver = Variables(authored)
+    for name in (name for name, text in authored.items() if "{" in text):
+        try:
+            resolver.resolve(name)
+        except InputError as error:
+            # Every variable that uses this one would repeat its cycle or its size.
+            yield ("variables", name), str(error)
+            return
 
 
 def params(declared: Mapping[str, Spec]) -> Iterator[Finding]:
