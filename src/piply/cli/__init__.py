@@ -14,6 +14,8 @@ from piply.errors import did_you_mean
 COMMANDS = {
     "Deploy": {
         "init": ("init.init", "Write a small working project"),
+        "validate": ("apply.validate", "Check manifests"),
+        "apply": ("apply.apply", "Make the recorded state equal to the manifests"),
     },
     "Operate": {
         "start": ("controller.start", "Run the controller, the API and the status page"),
