@@ -99,7 +99,7 @@ def test_tasks_inherit_from_the_pipeline_and_the_workspace():
 
 def test_a_task_keeps_the_folder_that_declares_it_unless_there_is_a_workspace():
     files = {
-        "base/t.yaml": template(env_file="t.env", tasks={"a": SCRIPT}),
+        "base/t.yaml": template(env_file="t.env", on_finish="hooks.py:done", tasks={"a": SCRIPT}),
         "acme/d.yaml": deployment(tasks={"a": {"timeout": 1}, "b": SCRIPT}),
         "-": manifest("piped", tasks={"a": SCRIPT}),
     }
@@ -110,7 +110,11 @@ def test_a_task_keeps_the_folder_that_declares_it_unless_there_is_a_workspace():
 
     read = resources(files=files | {"conf/w.yaml": workspace(workspace="../code")})
     resolved = resolve(read)
-    assert {path for path, _ in checks.scripts(read, resolved, ["d"])} == {"code", "code/a.py"}
+    assert {path for path, _ in checks.scripts(read, resolved, ["d"])} == {
+        "code",
+        "code/a.py",
+        "code/hooks.py",
+    }
     assert resolved.definitions["d"]["tasks"]["a"]["dotenv"] == ["conf"]
 
 

@@ -4,6 +4,7 @@
 findings about a definition, and `blame` takes each back to the resource where it was written.
 """
 
-from piply.plan.checks.review import check, scripts
+from piply.plan.checks.paths import scripts
+from piply.plan.checks.review import check
 
 __all__ = ["check", "scripts"]

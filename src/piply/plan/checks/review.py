@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from piply.manifest.resource import Fault, KeyPath, Resource, Spec
 from piply.plan import order, parameters, schedule, usage
 from piply.plan.checks import starts, tasks, values
-from piply.plan.checks.blame import Finding, Ledger, author, written
-from piply.plan.definition import Definition, Origin, Resolved, authored, recorded
+from piply.plan.checks.blame import Finding, Ledger, written
+from piply.plan.definition import Definition, Origin, Resolved, authored
 from piply.plan.parameters import Use
 from piply.plan.usage import BUILT_IN, SENSOR_GIVES, TENANT
 
@@ -30,36 +30,6 @@ def check(resources: Iterable[Resource], resolved: Resolved, names: Iterable[str
         if name not in deployed:
             review.idle_template(template)
     return review.ledger.faults()
-
-
-def scripts(
-    resources: Iterable[Resource], resolved: Resolved, names: Iterable[str]
-) -> Iterator[tuple[str, Fault]]:
-    """Recorded paths that must exist, each with the fault to report if it does not."""
-    if (workspace := resolved.surroundings.resource) and "workspace" in workspace.spec:
-        base = resolved.surroundings.base
-        yield base, Fault(workspace, ("workspace",), f"the workspace folder {base} does not exist.")
-    seen: set[Hashable] = set()
-    for name in names:
-        definition = resolved.definitions.get(name)
-        if not definition or id(definition["tasks"]) in seen:
-            continue
-        seen.add(id(definition["tasks"]))
-        for task_id, task in definition["tasks"].items():
-            if path := _script(task):
-                resource, place = author(resolved, resolved.origins[name], ("tasks", task_id, "path"))
-                if (id(resource), place, path) not in seen:
-                    seen.add((id(resource), place, path))
-                    message = f"task '{task_id}' has a missing script: {path} does not exist."
-                    yield path, Fault(resource, place, message)
-
-
-def _script(task: Spec) -> str | None:
-    """A task's script, if it is known before a run."""
-    path = task.get("path")
-    if task["type"] not in ("python", "cli", "sql", "notebook") or not path or not task.get("enabled", True):
-        return None
-    return None if "{" in path or path.startswith(("~", "$")) else recorded(task["folder"], path)
 
 
 class _Review:
