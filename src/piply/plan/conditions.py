@@ -16,7 +16,8 @@ from piply.plan.values import Scope
 _LITERALS = {"true": True, "false": False, "null": None, "none": None}
 _TRUTH = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 _STRING_OR_PLACEHOLDER = re.compile(
-    rf"""'(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+" | (?P<placeholder>\$?\{{(?:secret:)?{NAME}(?:\.[\w.@+-]+)?\}})""",
+    rf"""'(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+"
+    | (?P<placeholder>\$?\{{(?:secret:)?{NAME}(?:\.[\w.@+-]+)?\}})""",
     re.VERBOSE,
 )
 _SYNTAX = (

@@ -1,15 +1,13 @@
 """What can be told about placeholders before a run: the names that they use, and their mistakes."""
 
 import re
-from collections.abc import Collection, Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator
 from functools import lru_cache
 
 from piply.errors import InputError
 from piply.plan.substitution.template import NAME, Placeholder, Template, is_plain, parse
-from piply.plan.substitution.variables import Variables
 
 _DOUBLED = re.compile(rf"(?<!\$)\{{\{{\s*(?:params\.)?({NAME}|outputs\.[\w.-]+)\s*\}}\}}")
-_SPACED = re.compile(rf"(?<![{{$])\{{ +({NAME}) +\}}(?!\}})")
 _AWK_STATEMENTS = {"print", "printf", "next", "nextfile", "exit", "getline"}
 
 
@@ -29,28 +27,16 @@ def mistakes(template: str, mode: str, known: Collection[str]) -> list[str]:
         return []
     try:
         parsed = parse(template)
-        found = list(_misspelt(parsed, mode, known))
+        found = list(_doubled(template, known)) if "{{" in template else []
         if mode == "shell":
             found += _shell_mistakes(parsed, known)
         elif mode == "json":
-            from piply.plan.substitution.json_body import misplaced
+            from piply.plan.substitution import json_body
 
-            found += filter(None, [misplaced(parsed)])
+            found += filter(None, [json_body.misplaced(parsed)])
     except InputError as error:
         return [str(error)]
     return list(dict.fromkeys(found))
-
-
-def variable_mistakes(authored: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """The first variable that is in a cycle, nests too deeply or grows too large, and what is wrong."""
-    variables = Variables(authored)
-    for name, text in authored.items():
-        try:
-            if not is_plain(text):
-                variables.resolve(name)
-        except InputError as error:
-            yield name, str(error)
-            return
 
 
 @lru_cache(maxsize=4096)
@@ -67,33 +53,31 @@ def _names(template: str, mode: str) -> tuple[frozenset[str], frozenset[str]]:
 def _live_holes(template: Template, mode: str) -> list[tuple[Placeholder, bool]]:
     """Each hole that a value can go into, and whether it is left alone without one."""
     if mode == "shell":
-        from piply.plan.substitution.shell import is_left_alone, places
+        from piply.plan.substitution.shell import is_left_alone
+        from piply.plan.substitution.shell_places import places
 
         return [
             (hole, is_left_alone(hole, place, defined=False))
             for hole, place in zip(template.holes, places(template.text), strict=True)
             if not is_left_alone(hole, place, defined=True)
         ]
-    if mode == "sql":
+    if mode == "sql" and template.holes:
         from piply.plan.substitution.sql import outside_comments
 
         return [(hole, False) for hole in outside_comments(template)]
     return [(hole, False) for hole in template.holes]
 
 
-def _misspelt(template: Template, mode: str, known: Collection[str]) -> Iterator[str]:
-    if "{" not in template.text:
-        return
-    # In a command, `{ name }` is awk's, jq's or the shell's own.
-    for pattern in [_DOUBLED] if mode == "shell" else [_DOUBLED, _SPACED]:
-        for match in pattern.finditer(template.text):
-            name = match[1]
-            if name in known or name.startswith("outputs."):
-                yield f"{match[0]} is not a placeholder. Write {{{name}}}, or {{{{!{name}}}}} for the text itself."
+def _doubled(template: str, known: Collection[str]) -> Iterator[str]:
+    for match in _DOUBLED.finditer(template):
+        if match[1] in known or match[1].startswith("outputs."):
+            escaped = "{{!" + match[0][2:]
+            yield f"{match[0]} is not a placeholder. Write {{{match[1]}}}, or {escaped} for the text itself."
 
 
 def _shell_mistakes(template: Template, known: Collection[str]) -> Iterator[str]:
-    from piply.plan.substitution.shell import Place, is_left_alone, misplaced, places
+    from piply.plan.substitution.shell import is_left_alone, misplaced
+    from piply.plan.substitution.shell_places import Place, places
 
     for hole, place in zip(template.holes, places(template.text), strict=True):
         if not is_left_alone(hole, place, hole.name in known):

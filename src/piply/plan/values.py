@@ -4,11 +4,11 @@ Authored variables are pasted first. Whatever is left is data, and goes into the
 way that its language keeps it data.
 """
 
-import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from piply.errors import InputError, did_you_mean
+from piply.plan.substitution.outputs import read_output
 from piply.plan.substitution.template import (
     HOLE,
     MAX_SIZE,
@@ -19,7 +19,7 @@ from piply.plan.substitution.template import (
     is_plain,
     too_large,
 )
-from piply.plan.substitution.variables import MAX_TOTAL, Variables
+from piply.plan.substitution.variables import MAX_TOTAL, PAST_TOTAL, Variables
 from piply.supervisor.protocol import Output
 
 
@@ -143,7 +143,7 @@ class Scope:
         if kind != "name":
             return self._from_environment(name)
         if name.startswith("outputs."):
-            return _read_output(self._outputs, name.removeprefix("outputs."))
+            return read_output(self._outputs, name.removeprefix("outputs."))
         raise InputError(
             f"Nothing defines {{{name}}}.{did_you_mean(name, [*self._authored, *self._data])} "
             f"Pass --param {name}=VALUE, set it in `variables`, or write {{!{name}}} for the text itself."
@@ -179,7 +179,7 @@ class Scope:
         if any(hole.kind == "secret" for hole in template.holes):
             raise InputError(f"Variable '{name}' holds a secret. Pass it to the task in `env` or `kwargs`.")
         if room < 0:
-            raise InputError("The variables together resolve to more than the limit of 32 MB.")
+            raise InputError(PAST_TOTAL)
         return self._fill(template)
 
     def _lookup(self) -> Lookup:
@@ -191,7 +191,7 @@ class Scope:
             nonlocal room
             if hole not in seen:
                 value = self.value(hole)
-                seen[hole] = value, len(as_text(value))
+                seen[hole] = value, len(as_text(value).encode(errors="replace"))
             value, size = seen[hole]
             room -= size
             if room < 0:
@@ -209,41 +209,3 @@ def _unescaped(template: Template) -> Template:
         hole.written.replace("!", "", 1) if hole.kind == "escape" else HOLE for hole in template.holes
     )
     return Template(template.fill(fillings), tuple(hole for hole in template.holes if hole.kind != "escape"))
-
-
-def _read_output(outputs: Mapping[str, Output], path: str) -> Any:
-    """Task ids may hold dots, so the longest id that `path` starts with is the task."""
-    written = f"{{outputs.{path}}}"
-    task = path
-    while task and task not in outputs:
-        task = task.rpartition(".")[0]
-    if not task:
-        hint = did_you_mean(path.partition(".")[0], outputs)
-        raise InputError(
-            f"{written} names no output: only a task upstream of this one that succeeded has one.{hint}"
-        )
-    output = outputs[task]
-    if output.cut:
-        raise InputError(f"{written} was cut at the limit of 1 MB. Pass large data in a file.")
-    if output.json is None:
-        raise InputError(f"{written} is not JSON of at most 1 MB. A function can read it from its `context`.")
-    value = json.loads(output.json)
-    for key in path[len(task) :].split(".")[1:]:
-        value = _child(value, key, written)
-    return value
-
-
-def _child(value: Any, key: str, written: str) -> Any:
-    if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            raise InputError(
-                f"{written} cannot be read: '{key}' is asked of text that is not JSON."
-            ) from None
-    if isinstance(value, dict) and key in value:
-        return value[key]
-    if isinstance(value, list) and key.isdecimal() and len(key) < 10 and int(key) < len(value):
-        return value[int(key)]
-    hint = did_you_mean(key, value) if isinstance(value, dict) else ""
-    raise InputError(f"{written} cannot be read: the output has no '{key}'.{hint}")

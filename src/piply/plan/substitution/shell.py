@@ -9,8 +9,6 @@ from piply.errors import InputError
 from piply.plan.substitution.shell_places import Place, delimiter_lines, places
 from piply.plan.substitution.template import (
     HOLE,
-    INERT,
-    INERT_IN_WORDS,
     Lookup,
     Placeholder,
     Template,
@@ -22,6 +20,9 @@ KNOWN_SHELLS = ("sh", "dash", "bash", "zsh")
 MAX_ARGUMENT = 128 * 1024 - 1
 """Linux's limit, in bytes, for one argument or one environment variable."""
 _CHUNK = 32_000
+_INERT = re.compile(r"[\w./:+-]+")
+"""Text that can neither end a quotation nor start an expansion, such as a date, a number or a path."""
+_INERT_IN_WORDS = "letters, digits and _ . / : + -"
 
 _QUOTES = {
     Place.ALONE: ('"', '"'),
@@ -30,17 +31,17 @@ _QUOTES = {
     Place.SINGLE: ("'\"", "\"'"),
 }
 _NEVER = {
-    Place.ESCAPED: "follows a backslash. Remove the backslash or double it; {!name} writes the braces themselves.",
+    Place.ESCAPED: "follows a backslash. Remove it or double it; {!name} writes the braces themselves.",
     Place.AFTER_DOLLAR: "follows a $, so the shell would expand its value. Write \\$ for a dollar sign.",
     Place.DELIMITER: "is in the delimiter of a here-document. Use a fixed word, such as EOF.",
 }
 _USE_ENV = "Put it in the task's `env`, and read that variable in the command."
 _PASTED = {
     Place.ARITHMETIC: (re.compile(r"-?[0-9]+"), "where the shell computes", "a whole number"),
-    Place.LITERAL: (INERT, "in a quoted here-document", INERT_IN_WORDS),
-    Place.AMBIGUOUS: (INERT, "where shells differ about quotes", INERT_IN_WORDS),
+    Place.LITERAL: (_INERT, "in a quoted here-document", _INERT_IN_WORDS),
+    Place.AMBIGUOUS: (_INERT, "where shells differ about quotes", _INERT_IN_WORDS),
 }
-_OPEN_EXPANSION = re.compile(r"\$\w*\Z")
+_OPEN_EXPANSION = re.compile(r"(?:\$\w*|(?<!\\)\\)\Z")
 
 
 def render(
@@ -129,11 +130,11 @@ class _Script:
         """Where a variable cannot go, a value that means nothing to a shell is written out."""
         hole = self.template.holes[index]
         foreign = f"in a command for {self.shell}, whose quoting piply does not know"
-        allowed, where, what = _PASTED.get(place, (INERT, foreign, INERT_IN_WORDS))
+        allowed, where, what = _PASTED.get(place, (_INERT, foreign, _INERT_IN_WORDS))
         if hole.kind == "secret" or (hole.kind == "environment" and place is not Place.ARITHMETIC):
             raise InputError(f"{hole.written} is {where}, so it would be on a command line. {_USE_ENV}")
-        if not allowed.fullmatch(value):
+        if not allowed.fullmatch(value) and (value or place is not Place.LITERAL):
             raise InputError(f"{hole.written} is {where}, so its value can only be {what}. {_USE_ENV}")
         if place is not Place.LITERAL and _OPEN_EXPANSION.search(self._literals[index]):
-            raise InputError(f"{hole.written} would become part of the $name before it. {_USE_ENV}")
+            raise InputError(f"{hole.written} would become part of the $name or \\ before it. {_USE_ENV}")
         return value

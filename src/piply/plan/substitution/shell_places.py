@@ -79,7 +79,9 @@ class _Command:
     def add(self, word: str, holes: list[int]) -> list[int]:
         """Take the next word, and answer with the holes that bash would evaluate as arithmetic."""
         evaluated = self._evaluated(word, holes)
-        if self.name is None and word not in _BEFORE_COMMAND:
+        if word == "{":
+            self.name = None
+        elif self.name is None and word not in _BEFORE_COMMAND:
             self.name = word
             self.numeric = word == "let"
         if self.name in _DECLARATIONS and word.startswith("-") and "i" in word:
@@ -271,7 +273,9 @@ class _Reader:
         last_line = re.compile(f"^{unjoined}{indent}{re.escape(delimiter)}$", re.MULTILINE)
         last = last_line.search(self.text, self.at)
         end = last.start() if last else len(self.text)
-        if delimiter == word:
+        if not last:
+            self._skip(end, Place.AMBIGUOUS if delimiter == word else Place.LITERAL)
+        elif delimiter == word:
             body = _Reader(self.text[self.at : end], self.found, self.depth)
             while mark := body._next(_IN_DOCUMENT):
                 body._expansion(mark, Place.DOUBLE, in_document=True)

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from piply.errors import InputError
 from piply.plan.substitution.sql_tokens import Token, statements, tokens
 from piply.plan.substitution.template import (
     HOLE,
-    INERT,
-    INERT_IN_WORDS,
     Lookup,
     Placeholder,
     Template,
@@ -20,8 +18,31 @@ from piply.plan.substitution.template import (
 Statement = tuple[list[str], list[Any]]
 """Literal pieces, and the values to bind between them."""
 
-_NAME_PART = re.compile(r"\w+")
-_JOINED_WORDS = re.compile(r"\w+(?:[.:+-]\w+)*")
+
+class _Rule(NamedTuple):
+    """What may be written into a part of a statement that cannot be bound."""
+
+    allowed: re.Pattern[str]
+    where: str
+    what: str
+
+    def check(self, value: str, hole: Placeholder) -> str:
+        if self.allowed.fullmatch(value):
+            return value
+        raise InputError(
+            f"{hole.written} is part of {self.where}, where SQL cannot bind it, so its value can only be "
+            f"{self.what}. Use it as a value in a query, or put the text in `variables`, which are pasted."
+        )
+
+
+_NAME = _Rule(re.compile(r"\w+"), "a name", "letters, digits and _")
+_BODY = _Rule(re.compile(r"\w+(?:[.:+-]\w+)*"), "a dollar-quoted body", "a word, a number or a date")
+_CONSTANT = _Rule(
+    re.compile(r"""[^'"`\\;*$\]\0-\x1f\ud800-\udfff]*"""),
+    "a constant",
+    "one line without quotes, backslashes or ; * $ ]",
+)
+_QUOTED_NAME = _CONSTANT._replace(where="a quoted name")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _DECIMAL = re.compile(r"-?[0-9]{1,17}\.[0-9]{1,20}")
 _BEFORE_NAME = {
@@ -98,23 +119,23 @@ class _Builder:
             case "comment":
                 self._write(interleave(token.text, (hole.written for hole in holes)))
             case "word" if token.text.strip(HOLE) or self._expects_name():
-                self._paste(token, holes, _NAME_PART, "a name", "letters, digits and _")
+                self._paste(token, holes, _NAME)
             case "word":
                 self._bare(holes)
             case "string" if self._can_bind(token, previous):
                 content = token.text[1:-1].replace("''", "'")
                 self._bind(interleave(content, (as_text(self._lookup(hole)) for hole in holes)), holes[0])
             case "body":
-                self._paste(token, holes, _JOINED_WORDS, "a dollar-quoted body", "a word, a number or a date")
+                self._paste(token, holes, _BODY)
             case "quoted":
-                self._paste(token, holes, INERT, "a quoted name", INERT_IN_WORDS)
+                self._paste(token, holes, _QUOTED_NAME)
             case _:
-                self._paste(token, holes, INERT, "a constant", INERT_IN_WORDS)
+                self._paste(token, holes, _CONSTANT)
 
     def _expects_name(self) -> bool:
         if self._before == ["DISTINCT", "FROM"] or self._calls[-1] in _FROM_TAKES_A_VALUE:
             return False
-        return self._before[1] in _BEFORE_NAME
+        return self._before[1] in _BEFORE_NAME or (not self._binds and self._before[1] in ("ON", "TO"))
 
     def _can_bind(self, token: Token, previous: Token) -> bool:
         is_closed = token.text.count("'") % 2 == 0
@@ -145,26 +166,11 @@ class _Builder:
         elif not isinstance(value, str):
             # The space keeps a negative number from turning the minus before it into a comment.
             self._write(" NULL" if value is None else f" {as_text(value)}")
-        elif INERT.fullmatch(value):
-            self._write(f"'{value}'")
         else:
-            raise _unbindable(hole, "a statement that takes no parameters", INERT_IN_WORDS)
+            self._write(f"'{_CONSTANT.check(value, hole)}'")
 
-    def _paste(
-        self, token: Token, holes: list[Placeholder], allowed: re.Pattern[str], where: str, what: str
-    ) -> None:
-        values = [as_text(self._lookup(hole)) for hole in holes]
-        for hole, value in zip(holes, values, strict=True):
-            if not allowed.fullmatch(value):
-                raise _unbindable(hole, where, what)
-        self._write(interleave(token.text, values))
+    def _paste(self, token: Token, holes: list[Placeholder], rule: _Rule) -> None:
+        self._write(interleave(token.text, (rule.check(as_text(self._lookup(hole)), hole) for hole in holes)))
 
     def _write(self, text: str) -> None:
         self._pieces[-1].append(text)
-
-
-def _unbindable(hole: Placeholder, where: str, what: str) -> InputError:
-    return InputError(
-        f"{hole.written} is part of {where}, where SQL cannot bind it, so its value can only be {what}. "
-        "Use it as a value in a query, or write the text in `variables`, which are pasted as written."
-    )

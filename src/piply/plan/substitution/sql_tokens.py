@@ -23,7 +23,8 @@ _MYSQL = r"""
 _REST = r"| (?P<word>[\w\0][\w\0$.]*) | (?P<mark>.)"
 _ROUTINES = {"TRIGGER", "FUNCTION", "PROCEDURE", "EVENT"}
 _NOT_ROUTINES = {"TABLE", "VIEW", "INDEX", "(", "AS", "ON"}
-_UNCOUNTED_BLOCKS = {"IF", "LOOP", "WHILE", "REPEAT"}
+_UNCOUNTED_BLOCKS = {"IF", "LOOP", "WHILE", "CASE"}
+_BEFORE_BLOCK = {";", ":", "BEGIN", "THEN", "ELSE", "DO", "LOOP"}
 
 
 class Token(NamedTuple):
@@ -81,9 +82,9 @@ class _Blocks:
 
     def _count(self, word: str) -> None:
         # A block ends only after a statement, which tells its END from a CASE's or a column's.
-        if word == "BEGIN":
+        if word == "BEGIN" and (not self.depth or self._previous in _BEFORE_BLOCK):
             self.depth += 1
         elif word == "END" and self._previous in (";", "BEGIN", "ATOMIC"):
             self.depth -= 1
-        elif self._previous == "END" and (word in _UNCOUNTED_BLOCKS or word == "CASE"):
+        elif self._previous == "END" and word in _UNCOUNTED_BLOCKS:
             self.depth += 1

@@ -11,14 +11,12 @@ from piply.errors import InputError
 HOLE = "\0"
 """Stands for a placeholder in a template's text. No language here can hold this character itself."""
 MAX_SIZE = 1 << 20
-INERT = re.compile(r"[\w./:+-]*")
-"""Text that can neither end a quotation nor start an expansion, such as a date, a number or a path."""
-INERT_IN_WORDS = "letters, digits and _ . / : + -"
 
 NAME = r"[^\W\d]\w*"
 _TOKEN = re.compile(
-    rf"""\{{\{{[^{{}}]*\}}\}}
-    | \$\{{secret:(?P<secret>[^\s{{}}]+)\}}
+    rf"""(?P<doubled>\{{\{{![ ]*[\w.-]+[ ]*\}}\}})
+    | \{{\{{[^{{}}]*\}}\}}
+    | \$\{{secret[:.](?P<secret>[^\s{{}}]+)\}}
     | \$\{{(?P<dollar>{NAME})\}}
     | (?P<escape>\$?\{{!(?:secret:)?[\w.@+/-]+\}})
     | \{{(?P<name>outputs\.[\w.@+-]+|{NAME})\}}""",
@@ -28,7 +26,8 @@ _TOKEN = re.compile(
 
 class Placeholder(NamedTuple):
     kind: Literal["name", "dollar", "environment", "secret", "escape"]
-    """`dollar` is `${NAME}`. Inside a variable it is `environment`, and no longer the shell's to expand."""
+    """`dollar` is `${NAME}`. Inside a variable it is `environment`, and no longer the shell's to expand.
+    `escape` is `${!NAME}`, which writes `${NAME}` everywhere but in a command."""
     name: str
     written: str
 
@@ -59,7 +58,7 @@ def parse(text: str) -> Template:
         kind: Any = match.lastgroup
         if kind is None:
             return match[0]
-        if kind == "escape" and match[0][0] == "{":
+        if kind in ("escape", "doubled") and match[0][0] == "{":
             return match[0].replace("!", "", 1)
         holes.append(Placeholder(kind, match[kind], match[0]))
         return HOLE

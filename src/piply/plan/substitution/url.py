@@ -19,7 +19,9 @@ Data = Iterator[tuple[Placeholder, str]]
 
 _PARTS = re.compile(r"((?:[^/?#\0]*//)?(?:[^/?#]*@)?)([^/?#]*)([^?#]*)(.*)", re.DOTALL)
 _HOST = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]+)?")
+_LABELS = re.compile(r"[\w.-]*")
 _LABEL = re.compile(r"[\w-]*")
+_NOTHING = re.compile("")
 _PORT = re.compile(r"[0-9]+")
 _FILE_DATABASE = re.compile(r"(?:sqlite|duckdb)(?:\+\w+)?:")
 
@@ -74,23 +76,26 @@ def _segment(text: str, data: Data) -> str:
 
 
 def _host_parts(host: str, data: Data) -> Iterator[str]:
-    literals = host.split(HOLE)
-    for index, before in enumerate(literals[:-1]):
+    for at in (match.start() for match in re.finditer(HOLE, host)):
         hole, value = next(data)
-        if before.endswith(":"):
-            allowed = _PORT
-        elif index == 0 and not before and literals[1][:1] in ("", ":"):
-            allowed = _HOST
-        else:
-            allowed = _LABEL
-        # In `https://example.com{path}`, any value at all would name another host.
-        extends_host = before[-1:].isalnum() and ("." in before or ":" in before) and not literals[index + 1]
-        if not _is_setting(hole) and (extends_host or not allowed.fullmatch(value)):
+        if not _is_setting(hole) and not _allowed_in_host(host[:at], host[at + 1 :]).fullmatch(value):
             raise InputError(
                 f"{hole.written} is in the URL's host, and its value is not a plain part of a host name. "
                 "If it is meant for the path, write a / before it."
             )
         yield value
+
+
+def _allowed_in_host(before: str, after: str) -> re.Pattern[str]:
+    if before.endswith(":"):
+        return _PORT
+    if not before:
+        return _HOST if after[:1] in ("", ":") else _LABELS
+    if before.endswith((".", "-")):
+        return _LABELS
+    # In `https://example.com{path}`, any value at all would name another host.
+    is_complete = not after and any(mark in before for mark in (".", ":", HOLE))
+    return _NOTHING if is_complete else _LABEL
 
 
 def _file_name(hole: Placeholder, value: str) -> str:

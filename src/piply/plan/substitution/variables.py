@@ -8,6 +8,7 @@ from piply.plan.substitution.template import HOLE, MAX_SIZE, Placeholder, Templa
 
 MAX_DEPTH = 64
 MAX_TOTAL = 32 * MAX_SIZE
+PAST_TOTAL = "The variables together resolve to more than the limit of 32 MB."
 
 
 class _Pasted(NamedTuple):
@@ -73,5 +74,5 @@ class Variables:
 
     def _reserve(self, size: int) -> None:
         if size > self._room:
-            raise InputError("The variables together resolve to more than the limit of 32 MB.")
+            raise InputError(PAST_TOTAL)
         self._room -= size
