@@ -9,12 +9,12 @@ import getpass
 import glob
 import os
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
 import tempfile
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,14 +22,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.driver import eventually, program
+
 LOOPBACK = "127.0.0.1"
-
-
-def program(name, *folders):
-    found = shutil.which(name, path=os.pathsep.join([*folders, os.environ["PATH"], "/usr/sbin"]))
-    if found is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
-    return found
 
 
 def free_port():
@@ -39,14 +34,11 @@ def free_port():
 
 
 @contextmanager
-def daemon(argv, log, is_ready, stop_signal=15, **options):
+def daemon(argv, log, is_ready, stop_signal=signal.SIGTERM, **options):
     with log.open("w") as output, subprocess.Popen(argv, stdout=output, stderr=output, **options) as process:
         try:
-            deadline = time.monotonic() + 60
-            while not is_ready():
-                assert process.poll() is None, log.read_text()
-                assert time.monotonic() < deadline, log.read_text()
-                time.sleep(0.02)
+            eventually(lambda: is_ready() or process.poll() is not None)
+            assert process.poll() is None, log.read_text()
             yield process
         finally:
             process.send_signal(stop_signal)
@@ -111,7 +103,7 @@ def http():
 
 @pytest.fixture
 def smtp(certificate):
-    """Ports `.plain`, `.starttls` and `.implicit`; `.user` and `.password`; `.messages` and `.logins` seen."""
+    """Ports `.plain`, `.starttls` and `.implicit`; `.user`, `.password`; the `.messages` and `.logins`."""
     from aiosmtpd.controller import Controller
     from aiosmtpd.smtp import AuthResult
 
@@ -156,7 +148,7 @@ def sshd(tmp_path_factory):
     ssh ignores HOME, so `.ssh_binary` is a client that knows this host's key and reads none of the
     user's files. It is named `ssh`, so its folder can lead PATH. `.stranger_binary` knows no host.
     """
-    server, client, keygen = program("sshd"), program("ssh"), program("ssh-keygen")
+    server, client, keygen = program("sshd", "/usr/sbin"), program("ssh"), program("ssh-keygen")
     folder, port = tmp_path_factory.mktemp("sshd"), free_port()
     for key in ("host_key", "user_key"):
         subprocess.run([keygen, "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
@@ -166,9 +158,10 @@ def sshd(tmp_path_factory):
         (folder / name).write_text(f'#!/bin/sh\nexec {client} {options} "$@"\n')
         (folder / name).chmod(0o755)
     (folder / "config").write_text(
-        f"ListenAddress {LOOPBACK}:{port}\nHostKey {folder}/host_key\nAuthorizedKeysFile {folder}/user_key.pub\n"
+        f"ListenAddress {LOOPBACK}:{port}\nHostKey {folder}/host_key\nSetEnv HOME={folder}\n"
+        f"AuthorizedKeysFile {folder}/user_key.pub\n"
         "PidFile none\nStrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
-        f"MaxStartups 100\nKexAlgorithms curve25519-sha256\nSubsystem sftp internal-sftp\nSetEnv HOME={folder}\n"
+        "MaxStartups 100\nKexAlgorithms curve25519-sha256\nSubsystem sftp internal-sftp\n"
     )
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)
@@ -208,7 +201,11 @@ def postgres():
             for path in (folder, folder / "password"):
                 shutil.chown(path, "nobody")
         setup = ["-D", "data", "-U", "piply", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8"]
-        subprocess.run([initdb, *setup, "--no-sync", "--no-locale"], check=True, capture_output=True, **options)
+        subprocess.run(
+            [initdb, *setup, "--no-sync", "--no-locale"], check=True, capture_output=True, **options
+        )
         argv, log = [server, "-D", "data", "-F", "-h", LOOPBACK, "-p", str(port), "-k", ""], folder / "log"
-        with daemon(argv, log, lambda: "ready to accept" in log.read_text(), stop_signal=2, **options):
+        with daemon(
+            argv, log, lambda: "ready to accept" in log.read_text(), stop_signal=signal.SIGINT, **options
+        ):
             yield SimpleNamespace(url=url, port=port, password=password, query=query)

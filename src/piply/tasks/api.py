@@ -6,7 +6,7 @@ from typing import TypedDict
 from piply.manifest.resource import Spec
 from piply.supervisor.protocol import Call
 from piply.tasks.host import HostScope
-from piply.tasks.launch import CONNECT_SECONDS, Launch
+from piply.tasks.launch import CONNECT_SECONDS, Launch, ca_file
 
 SILENCE_SECONDS = 300.0
 _CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "x-api-key"})
@@ -19,6 +19,7 @@ class Request(TypedDict):
     body: str | None
     expected_status: list[int]
     """Empty means any 2xx."""
+    ca_file: str | None
     connect_timeout: float
     read_timeout: float
 
@@ -37,11 +38,12 @@ def request(spec: Spec, scope: HostScope) -> Request:
     for name in _CREDENTIAL_HEADERS.intersection(headers):
         scope.hide_if_distinctive(headers[name].rpartition(" ")[2])
     return Request(
-        method=spec.get("method", "POST" if spec.get("type") == "webhook" else "GET").upper(),
+        method=spec.get("method", "POST" if spec.get("type") == "webhook" else "GET"),
         url=scope.location(spec["url"]),
         headers=headers,
         body=body,
         expected_status=spec.get("expected_status", []),
+        ca_file=ca_file(spec, scope),
         connect_timeout=spec.get("connect_timeout", CONNECT_SECONDS),
         read_timeout=spec.get("timeout") or SILENCE_SECONDS,
     )

@@ -12,17 +12,15 @@ from piply.tasks.launch import Launch
 def action(launch: Launch) -> Command:
     task = launch.task
     activate(launch)
-    shell = launch.scope.text(task["shell"]) if "shell" in task else None
     if "command" not in task:
-        return Command([*_program(launch.file(), shell), *launch.arguments()])
-    script, carried = launch.scope.shell(task["command"], shell or "sh")
+        return Command([_program(launch.file()), *launch.arguments()])
+    shell = launch.scope.text(task.get("shell", "/bin/sh"))
+    script, carried = launch.scope.shell(task["command"], shell)
     launch.env.update(carried)
-    return Command([shell or "/bin/sh", "-c", script])
+    return Command([shell, "-c", script])
 
 
-def _program(path: Path, shell: str | None) -> list[str]:
-    if shell:
-        return [shell, str(path)]
+def _program(path: Path) -> str:
     if not os.access(path, os.X_OK):
-        raise InputError(f"{path} is not executable. Run `chmod +x` on it, or give the task a `shell`.")
-    return [str(path)]
+        raise InputError(f"{path} is not executable. Run `chmod +x` on it, or use `command`.")
+    return str(path)

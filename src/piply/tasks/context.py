@@ -4,11 +4,13 @@ import json
 from collections.abc import Mapping
 from json.encoder import encode_basestring_ascii as quoted
 
+from piply.plan.values import Scope
 from piply.supervisor.protocol import Context, Output
 from piply.tasks.attempt import Attempt
 
 
-def build_context(attempt: Attempt, variables: Mapping[str, str]) -> Context:
+def build_context(attempt: Attempt, scope: Scope) -> Context:
+    variables = scope.variables()
     members = _Members()
     groups = []
     if attempt.mapped:
@@ -26,11 +28,13 @@ def build_context(attempt: Attempt, variables: Mapping[str, str]) -> Context:
 
     plain = {**variables, "variables": variables, **attempt.context}
     taken = dict(groups)
-    plain = {name: value for name, value in plain.items() if name not in attempt.outputs and name not in taken}
+    plain = {
+        name: value for name, value in plain.items() if name not in attempt.outputs and name not in taken
+    }
     if plain:
         fragments.append(json.dumps(plain)[1:-1])
     pickled = [(path, output) for path, output in members.pickled if path[0] not in members.withheld]
-    return Context("{" + ",".join(fragments) + "}", pickled, members.withheld)
+    return Context("{" + ",".join(fragments) + "}", pickled, scope.withheld | members.withheld)
 
 
 class _Members:

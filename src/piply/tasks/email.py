@@ -6,14 +6,15 @@ from piply.errors import InputError
 from piply.manifest.resource import Spec
 from piply.supervisor.protocol import Call
 from piply.tasks.host import HostScope
-from piply.tasks.launch import Launch, port_number
+from piply.tasks.launch import Launch, ca_file
 
 
 class Mail(TypedDict):
     host: str
     port: int
-    tls: str
-    """`implicit`, `starttls`, `none`, or `offered` to use STARTTLS where the server has it."""
+    security: str
+    """`tls`, `starttls`, `none`, or `offered` to use STARTTLS where the server has it."""
+    ca_file: str | None
     user: str
     password: str
     sender: str
@@ -29,18 +30,19 @@ def action(launch: Launch) -> Call:
 def message(spec: Spec, scope: HostScope) -> Mail:
     """The message that the keys of a task or alert describe."""
     host = scope.text(spec.get("smtp_host", "localhost"))
-    port = port_number(spec.get("smtp_port", 465 if spec.get("smtp_tls") == "implicit" else 587), scope)
+    port = spec.get("smtp_port", 465 if spec.get("smtp_security") == "tls" else 587)
     user = scope.text(spec.get("smtp_user", ""))
     password = scope.hide_if_distinctive(scope.text(spec.get("smtp_password", "")))
-    tls = spec.get("smtp_tls") or _usual_tls(host, port, password)
-    if password and tls == "none":
-        raise InputError("piply never sends smtp_password in the clear. Remove it, or `smtp_tls: none`.")
+    security = spec.get("smtp_security") or _usual_security(host, port, password)
+    if password and security == "none":
+        raise InputError("piply never sends smtp_password in the clear. Remove it, or `smtp_security: none`.")
     if password and not user:
         raise InputError("smtp_password needs an smtp_user.")
     return Mail(
         host=host,
         port=port,
-        tls=tls,
+        security=security,
+        ca_file=ca_file(spec, scope),
         user=user,
         password=password,
         sender=scope.text(spec.get("from", "")) or (user if "@" in user else "piply@localhost"),
@@ -50,9 +52,9 @@ def message(spec: Spec, scope: HostScope) -> Mail:
     )
 
 
-def _usual_tls(host: str, port: int, password: str) -> str:
+def _usual_security(host: str, port: int, password: str) -> str:
     if port == 465:
-        return "implicit"
+        return "tls"
     if password:
         return "starttls"
     # A relay on this machine usually offers a self-signed certificate, which would protect nothing.

@@ -45,7 +45,7 @@ def provide(wanted: Spec, launch: Launch) -> Path:
     owner = [context.get("pipeline_id", ""), context.get("template_task_id", launch.attempt.data["task_id"])]
     file = root / "tasks" / f"{_digest(json.dumps(owner).encode())}.json"
     last = json.loads(file.read_text()) if file.exists() else {}
-    record = {"owner": owner, "python": wanted, "build": last.get("build"), "problem": None}
+    record: dict[str, Any] = {"owner": owner, "python": wanted, "build": last.get("build"), "problem": None}
     try:
         record["build"] = _Recipe.read(wanted, launch).ensure(root, launch)
     except InputError as error:
@@ -64,7 +64,9 @@ def problems(folder: StateFolder, definitions: Mapping[str, Spec] | None = None)
     for record in _records(_root(folder)):
         pipeline, task = record["owner"]
         tasks = {} if definitions is None else definitions.get(pipeline, {}).get("tasks", {})
-        if record["problem"] and (definitions is None or tasks.get(task, {}).get("python") == record["python"]):
+        if record["problem"] and (
+            definitions is None or tasks.get(task, {}).get("python") == record["python"]
+        ):
             fallback = " The last good environment is used." if record["build"] else ""
             found.append(BuildProblem(pipeline, task, record["problem"] + fallback))
     return sorted(found)

@@ -10,6 +10,7 @@ from piply.errors import InputError, did_you_mean
 from piply.manifest.resource import Spec
 from piply.plan.values import Scope
 from piply.store.folder import StateFolder
+from piply.supervisor.masking import mask
 from piply.supervisor.protocol import Output
 from piply.tasks.secrets import OWN_VARIABLES, Secrets, is_distinctive, sensitive_parts
 from piply.tasks.valuefiles import ValueFiles
@@ -25,7 +26,7 @@ class Host:
     def __init__(self, folder: StateFolder, environ: Mapping[str, str]) -> None:
         self.folder = folder
         self.environ = {name: value for name, value in environ.items() if name not in _ENCLOSING_TASK}
-        self.files = ValueFiles()
+        self._files = ValueFiles()
         self._started_in = os.getcwd()
         self._project = str(folder.project)
         self._own_secrets = {
@@ -50,36 +51,32 @@ class Host:
         outputs: Mapping[str, Output] = {},
     ) -> "HostScope":
         """Values for `owner`: a task, sensor or definition, read for `folder`, `dotenv` and `env_file`."""
-        environment, hidden = self._environment(owner, commit)
-        backends = Secrets(
-            secrets,
-            environment,
-            lambda path: self._required_file(path, commit),
-            self._project,
-        )
-        hidden.update(filter(is_distinctive, backends.listed.values()))
-        base = self.locate(owner.get("folder", "."), commit)
         data = {"project_root": self._project, **data}
-        return HostScope(authored, data, outputs, base, environment, backends, connections, hidden)
-
-    def _environment(self, owner: Spec, commit: str | None) -> tuple[dict[str, str], set[str]]:
-        """Lowest to highest: `.env` files, the process's environment, `env_file`. And what to mask of it."""
         folders = [self._started_in, self._project]
         folders += (self.locate(path, commit) for path in owner.get("dotenv", ()))
-        dotenvs = [self.files.read(f"{folder}/.env") or {} for folder in dict.fromkeys(folders)]
-        env_files = [self._required_file(path, commit) for path in owner.get("env_file", ())]
+        files = [self._files.read(f"{folder}/.env") or {} for folder in dict.fromkeys(folders)]
         environment: dict[str, str] = {}
-        for layer in (*dotenvs, self.environ, *env_files):
+        for layer in (*files, self.environ):
             environment.update(layer)
-        hidden = set(self._own_secrets)
-        for values in (*dotenvs, *env_files):
+
+        def read(recorded: str) -> Mapping[str, str]:
+            spelled = Scope(authored, data, environment=environment.get).text(recorded)
+            return self._required_file(spelled, commit)
+
+        for recorded in owner.get("env_file", ()):
+            files.append(read(recorded))
+            environment.update(files[-1])
+        base = self.locate(owner.get("folder", "."), commit)
+        backends = Secrets(secrets, environment, read, base)
+        hidden = self._own_secrets.union(filter(is_distinctive, backends.listed.values()))
+        for values in files:
             for name, value in values.items():
                 hidden.update(_sensitive(name, value), _sensitive(name, environment[name]))
-        return environment, hidden
+        return HostScope(authored, data, outputs, base, environment, backends, connections, hidden)
 
     def _required_file(self, recorded: str, commit: str | None) -> Mapping[str, str]:
         path = self.locate(os.path.expanduser(recorded), commit)
-        values = self.files.read(path)
+        values = self._files.read(path)
         if values is None:
             raise InputError(f"{path} does not exist.")
         return values
@@ -133,8 +130,6 @@ class HostScope(Scope):
 
     def mask(self, text: str) -> str:
         """`text` without the secrets known so far. Use it on every message that is stored or shown."""
-        from piply.supervisor.masking import mask
-
         return mask(text, self.hidden)
 
     def path(self, template: str) -> Path:

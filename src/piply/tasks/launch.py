@@ -1,5 +1,6 @@
 """What a task type is given to work out its command or call."""
 
+import json
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,7 +33,9 @@ class Launch(NamedTuple):
         return existing_file(self.scope, self.task["path"])
 
     def arguments(self) -> list[str]:
-        return [word for argument in self.task.get("args", ()) for word in self.scope.words(argument)]
+        # A deployment's override may hold numbers: it cannot know that it is for a script.
+        texts = (item if isinstance(item, str) else json.dumps(item) for item in self.task.get("args", ()))
+        return [word for text in texts for word in self.scope.words(text)]
 
     def client_call(self, module: str, preload: tuple[str, ...] = (), **kwargs: Any) -> Call:
         """Call `perform` in one of `clients/`. The warm helper imports it once for all tasks."""
@@ -48,14 +51,13 @@ def existing_file(scope: HostScope, template: str) -> Path:
     return path
 
 
-def port_number(value: int | str, scope: HostScope) -> int:
-    text = scope.text(str(value))
-    if not (text.isascii() and text.isdigit() and 0 < int(text) < 65536):
-        raise InputError(f"'{text}' is not a port number.")
-    return int(text)
+def ca_file(spec: Spec, scope: HostScope) -> str | None:
+    return str(existing_file(scope, spec["ca_file"])) if "ca_file" in spec else None
 
 
 def require(purpose: str, packages: dict[str, str]) -> None:
     """Check, without importing them, for optional modules. `packages` says what installs each."""
     if missing := [f"'{package}'" for module, package in packages.items() if find_spec(module) is None]:
-        raise InputError(f"{purpose} needs more packages. Run: {sys.executable} -m pip install {' '.join(missing)}")
+        raise InputError(
+            f"{purpose} needs more packages. Run: {sys.executable} -m pip install {' '.join(missing)}"
+        )

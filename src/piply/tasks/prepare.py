@@ -1,14 +1,14 @@
 """Turns an attempt into a job for this machine's supervisor."""
 
 import os
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 from piply.errors import InputError, PiplyError
 from piply.manifest.resource import Spec
-from piply.supervisor.protocol import Call, Command, Context, Job
+from piply.supervisor.protocol import Context, Job
 from piply.tasks.attempt import Attempt
 from piply.tasks.context import build_context
 from piply.tasks.host import Host, HostScope
@@ -88,14 +88,13 @@ def _job(attempt: Attempt, host: Host, scope: HostScope) -> Job:
         raise InputError(f"the working folder {cwd} does not exist.")
     env = scope.process_environment(task.get("env", {}))
     env.update(PIPLY_RUN_ID=attempt.run_id, PIPLY_TASK_ID=str(attempt.data["task_id"]), PWD=cwd)
-    action = _builder(task["type"])(Launch(attempt, host, scope, cwd, env))
-    context = Context() if task["type"] in _WITHOUT_CONTEXT else build_context(attempt, scope.variables())
+    action = _module(task["type"]).action(Launch(attempt, host, scope, cwd, env))
+    context = Context() if task["type"] in _WITHOUT_CONTEXT else build_context(attempt, scope)
     limits = task.get("timeout"), task.get("kill_grace_period", GRACE_SECONDS)
     return Job(attempt.key, action, cwd, env, context, sorted(scope.hidden), *limits)
 
 
 @cache
-def _builder(kind: str) -> Callable[[Launch], Command | Call]:
-    builder: Callable[[Launch], Command | Call]
-    builder = import_module(f"piply.tasks.{_MODULES.get(kind, 'plugins')}").action
-    return builder
+def _module(kind: str) -> ModuleType:
+    """Each type's module has `action(launch) -> Command | Call`."""
+    return import_module(f"piply.tasks.{_MODULES.get(kind, 'plugins')}")

@@ -39,7 +39,9 @@ def is_distinctive(value: str) -> bool:
 def secret_variables(backend: Spec, environment: Mapping[str, str]) -> dict[str, str]:
     """For an `env` backend: the variable that holds each secret."""
     prefix, keys = backend.get("prefix"), backend.get("keys") or {}
-    found = {name.removeprefix(prefix): name for name in environment if name.startswith(prefix)} if prefix else {}
+    found = (
+        {name.removeprefix(prefix): name for name in environment if name.startswith(prefix)} if prefix else {}
+    )
     found.update(keys if isinstance(keys, dict) else zip(keys, keys, strict=True))
     return {secret: variable for secret, variable in found.items() if variable in environment}
 
@@ -89,38 +91,30 @@ class Secrets:
 
     def _ask(self, backend: Spec, name: str) -> str | None:
         kind = backend["backend"]
-        if kind == "env" and not backend.get("prefix") and not backend.get("keys"):
-            return self._environment.get(name)
         if kind in LISTED_BACKENDS:
             return None
         if kind == "command":
-            return self._run(backend["command"], name)
-        from piply.tasks.plugins import plugin_secret
+            return self._run(backend["command"], name, backend.get("timeout", COMMAND_SECONDS))
+        from piply.tasks.clients.plugin import get_secret
 
-        return plugin_secret(backend, name)
+        return get_secret(Scope({}, {}, environment=self._environment.get).tree(backend), name)
 
-    def _run(self, command: str | list[str], name: str) -> str:
+    def _run(self, command: str, name: str, seconds: float) -> str:
         import subprocess
 
         scope = Scope({}, {"name": name}, environment=self._environment.get)
-        if isinstance(command, str):
-            script, carried = scope.shell(command)
-            argv = ["sh", "-c", script]
-        else:
-            argv, carried = [scope.text(word) for word in command], {}
+        script, carried = scope.shell(command)
         try:
             result = subprocess.run(
-                argv,
+                ["/bin/sh", "-c", script],
                 input=b"",
                 capture_output=True,
                 cwd=self._cwd,
                 env={**self._environment, **carried},
-                timeout=COMMAND_SECONDS,
+                timeout=seconds,
             )
         except subprocess.TimeoutExpired:
-            raise InputError(f"The secrets command gave no answer in {COMMAND_SECONDS} s.") from None
-        except OSError as error:
-            raise InputError(f"The secrets command {argv[0]} cannot start: {error.strerror}.") from None
+            raise InputError(f"The secrets command gave no answer in {seconds:g} s.") from None
         value = result.stdout.decode(errors="surrogateescape").removesuffix("\n")
         if result.returncode or not value:
             complaint = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]

@@ -9,7 +9,8 @@ from piply.tasks.launch import Launch
 def action(launch: Launch) -> Call:
     task, scope = launch.task, launch.scope
     url = scope.connection(task["connection"])
-    statements = scope.sql(task["query"] if "query" in task else _read(launch))
+    dialect = url.partition(":")[0].partition("+")[0]
+    statements = scope.sql(task["query"] if "query" in task else _read(launch), dialect)
     preload = () if is_sqlite(url) else for_sqlalchemy(url)[1]
     return launch.client_call("statements", preload, url=url, base=launch.cwd, statements=statements)
 

@@ -8,7 +8,7 @@ from piply.errors import InputError
 from piply.manifest.resource import Spec
 from piply.supervisor.protocol import Command
 from piply.tasks.host import HostScope
-from piply.tasks.launch import CONNECT_SECONDS, GRACE_SECONDS, Launch, existing_file, port_number
+from piply.tasks.launch import CONNECT_SECONDS, GRACE_SECONDS, Launch, existing_file
 
 # ssh hands both names to a shell if the user's configuration has a ProxyCommand.
 _NAME = re.compile(r"[\w:\[][\w.:%@\[\]-]*")
@@ -61,7 +61,7 @@ def client(spec: Spec, scope: HostScope) -> list[str]:
     for option in ("BatchMode=yes", f"ConnectTimeout={seconds}", "ServerAliveInterval=30"):
         argv += ["-o", option]
     if "port" in spec:
-        argv += ["-p", str(port_number(spec["port"], scope))]
+        argv += ["-p", str(spec["port"])]
     if "key_file" in spec:
         argv += ["-i", str(existing_file(scope, spec["key_file"]))]
     names = [_name(key, scope.text(spec[key])) for key in ("user", "host") if key in spec]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from piply.errors import PiplyError
 from piply.tasks.drivers import for_sqlalchemy, is_sqlite
@@ -68,7 +68,7 @@ def connect(url: str, base: str, *, read_only: bool = False, autocommit: bool = 
 def _sqlite(url: str, base: str, read_only: bool) -> Iterator[Database]:
     _, is_url, rest = url.partition("://")
     name, _, options = rest.removeprefix("/").partition("?") if is_url else (url, "", "")
-    name = unquote(name) or ":memory:"
+    name = name or ":memory:"
     path = name if name == ":memory:" else os.path.join(base, os.path.expanduser(name))
     uri = f"file:{quote(path)}?{options}{'&mode=ro' if read_only else ''}"
     try:
@@ -91,12 +91,14 @@ def _sqlalchemy(url: str, base: str, autocommit: bool) -> Iterator[Database]:
     try:
         address = sqlalchemy.make_url(url)
     except (sqlalchemy.exc.ArgumentError, ValueError):
-        raise PiplyError("the connection is not a URL like postgresql://user:password@host/database") from None
+        raise PiplyError(
+            "the connection is not a URL like postgresql://user:password@host/database"
+        ) from None
     backend = address.get_backend_name()
     if backend in ("postgresql", "mysql", "mariadb"):
         address = address.set(query={"connect_timeout": str(CONNECT_SECONDS), **address.query})
     elif backend == "duckdb" and address.database and ":" not in address.database:
-        address = address.set(database=os.path.join(base, unquote(address.database)))
+        address = address.set(database=os.path.join(base, address.database))
     options = {"isolation_level": "AUTOCOMMIT"} if autocommit and backend == "postgresql" else {}
     try:
         engine = sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool, **options)

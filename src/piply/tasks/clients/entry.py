@@ -1,7 +1,6 @@
 """What every built-in type's process does around its work: mask the output, and fail in one line."""
 
 from collections.abc import Callable, Collection
-from functools import wraps
 from typing import Any
 
 from piply.errors import PiplyError
@@ -9,7 +8,7 @@ from piply.supervisor.masking import mask
 
 
 def entry_point(work: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(work)
+    # No `functools.wraps`: a wrapper's signature takes `inspect`, which each fork would import.
     def perform(*, hidden: list[str], **kwargs: Any) -> Any:
         try:
             result = work(**kwargs)

@@ -46,7 +46,8 @@ def send(request: "Request", max_bytes: int = MAX_BYTES) -> Reply:
     """Raises PiplyError unless the status is an expected one."""
     timeout = httpx.Timeout(request["read_timeout"], connect=request["connect_timeout"])
     try:
-        with httpx.Client(verify=trusted_context(), timeout=timeout) as client, closing(_follow(client, request)) as response:
+        client = httpx.Client(verify=trusted_context(request["ca_file"]), timeout=timeout)
+        with client, closing(_follow(client, request)) as response:
             reply = Reply(response.status_code, _text(response, max_bytes))
     except httpx.ConnectTimeout:
         raise PiplyError(f"{_summary(request)}: no connection in {timeout.connect:g} s") from None

@@ -1,5 +1,7 @@
 """Executes a notebook with papermill, and keeps a masked copy with its HTML however it ends."""
 
+# mypy: disable-error-code="import-untyped, no-untyped-call"
+
 import json
 import logging
 import os
@@ -19,9 +21,9 @@ from nbconvert import HTMLExporter
 from papermill.iorw import papermill_io
 from papermill.translators import PythonTranslator
 
+from piply.supervisor.masking import mask
 from piply.tasks.artifacts import claim
 from piply.tasks.clients.entry import masked_tree
-from piply.supervisor.masking import mask
 
 _KERNEL = "piply-task"
 _SCHEME = "piply-masked://"
@@ -87,7 +89,7 @@ def _kernel_for(python: str) -> Iterator[None]:
 
 def _kernel_failure(error: RuntimeError, python: str | None) -> str:
     if python and subprocess.run([python, "-c", "import ipykernel"], capture_output=True).returncode:
-        return f"the task's Python lacks ipykernel. Add it to `requirements`, or run: {python} -m pip install ipykernel"
+        return f"ipykernel is missing. Add it to `requirements`, or run: {python} -m pip install ipykernel"
     return f"the notebook's kernel failed: {error}"
 
 

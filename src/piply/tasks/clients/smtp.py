@@ -2,7 +2,6 @@
 
 import smtplib
 import socket
-import ssl
 from base64 import b64encode
 from contextlib import closing, suppress
 from email.header import Header
@@ -51,16 +50,16 @@ def send(mail: "Mail") -> None:
 def _connect(mail: "Mail") -> smtplib.SMTP:
     # Without a name of our own, smtplib waits on a reverse DNS look-up.
     address = (mail["host"], mail["port"], socket.gethostname())
-    if mail["tls"] == "implicit":
-        return smtplib.SMTP_SSL(*address, timeout=SILENCE_SECONDS, context=trusted_context())
+    if mail["security"] == "tls":
+        return smtplib.SMTP_SSL(*address, timeout=SILENCE_SECONDS, context=trusted_context(mail["ca_file"]))
     return smtplib.SMTP(*address, timeout=SILENCE_SECONDS)
 
 
 def _secure(server: smtplib.SMTP, mail: "Mail") -> None:
     server.ehlo_or_helo_if_needed()
-    if mail["tls"] in ("starttls", "offered") and server.has_extn("starttls"):
-        server.starttls(context=trusted_context())
-    elif mail["tls"] == "starttls":
+    if mail["security"] in ("starttls", "offered") and server.has_extn("starttls"):
+        server.starttls(context=trusted_context(mail["ca_file"]))
+    elif mail["security"] == "starttls":
         raise smtplib.SMTPException("the server does not offer STARTTLS, so nothing was sent")
     if not mail["password"]:
         return
@@ -84,7 +83,9 @@ def _compose(mail: "Mail") -> EmailMessage:
     subject = " ".join(mail["subject"].splitlines())
     # Plain assignment would decode a subject that looks like `=?utf-8?...?=`.
     plain = subject.isascii() and subject.isprintable() and "=?" not in subject
-    message.set_raw("Subject", Header(subject, "us-ascii" if plain else "utf-8", header_name="Subject").encode())
+    message.set_raw(
+        "Subject", Header(subject, "us-ascii" if plain else "utf-8", header_name="Subject").encode()
+    )
     if "\r" in mail["body"] or not mail["body"].isascii():
         content = mail["body"].encode(errors="surrogateescape")
         message.set_content(content, "text", "plain", params={"charset": "utf-8"})

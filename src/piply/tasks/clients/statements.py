@@ -15,7 +15,9 @@ Statement = tuple[list[str], list[Any]]
 Rows = list[dict[str, Any]]
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
-_BEGIN = re.compile(rf"{_COMMENTS}(BEGIN|START)(\s+(DEFERRED|IMMEDIATE|TRANSACTION|WORK))*[\s;]*", re.I | re.S)
+_BEGIN = re.compile(
+    rf"{_COMMENTS}(BEGIN|START)(\s+(DEFERRED|IMMEDIATE|TRANSACTION|WORK))*[\s;]*", re.I | re.S
+)
 _COMMIT = re.compile(rf"{_COMMENTS}(COMMIT|END)(\s+(TRANSACTION|WORK))?[\s;]*", re.I | re.S)
 
 

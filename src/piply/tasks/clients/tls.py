@@ -8,7 +8,9 @@ from functools import cache
 import certifi
 
 
-def trusted_context() -> ssl.SSLContext:
+def trusted_context(ca_file: str | None = None) -> ssl.SSLContext:
+    if ca_file:
+        return ssl.create_default_context(cafile=ca_file)
     return _context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
