@@ -1,0 +1,81 @@
+"""A folder of files for each commit that a pipeline or an active run needs. One is whole, or absent."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from piply.errors import StateError
+from piply.store.database import Database
+from piply.store.folder import StateFolder
+
+_SCRATCH = ".scratch-"
+_ABANDONED_AFTER = 3600
+
+
+def ensure(folder: StateFolder, commit: str) -> Path:
+    """A commit's checkout, made again if it has gone. That needs no network, and any process may do it."""
+    path = folder.checkouts / commit
+    if path.is_dir():
+        return path
+    from piply.store.git import GitError, Mirror
+
+    try:
+        folder.checkouts.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder.checkouts) as scratch:
+            tree = Path(scratch, "tree")
+            tree.mkdir()
+            Mirror(folder).export(commit, tree, Path(scratch, "index"))
+            _flush(tree)
+            tree.rename(path)
+    except (GitError, OSError) as error:
+        if not path.is_dir():  # else another process was quicker
+            raise StateError(f"cannot check out commit {commit[:12]}: {error}") from error
+    return path
+
+
+def _flush(tree: Path) -> None:
+    """Or a power cut could leave a checkout of empty scripts, which would all succeed."""
+    for parent, _, names in os.walk(tree):
+        for path in (os.path.join(parent, name) for name in [*names, "."]):
+            if not os.path.islink(path):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+
+def sweep(db: Database, *also_needed: str) -> None:
+    """Remove the checkouts that nothing needs."""
+    folder = db.folder.checkouts
+    unneeded = _removable(folder) - set(also_needed)
+    if not (unneeded and unneeded - _needed(db)):
+        return
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder, ignore_cleanup_errors=True) as trash:  # noqa: SIM117
+        # Under the write lock no retry can be queued between the question and the move.
+        with db.transaction():
+            for name in unneeded - _needed(db):
+                (folder / name).rename(Path(trash, name))
+
+
+def _removable(folder: Path) -> set[str]:
+    """Checkouts, and what a crash left of one in the making."""
+    paths = folder.iterdir() if folder.is_dir() else ()
+    return {path.name for path in paths if not path.name.startswith(_SCRATCH) or _is_abandoned(path)}
+
+
+def _is_abandoned(scratch: Path) -> bool:
+    try:
+        return time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER
+    except FileNotFoundError:
+        return False
+
+
+def _needed(db: Database) -> set[str]:
+    return set(
+        db.column(
+            "SELECT commit_id FROM pipelines WHERE pruned_at IS NULL "
+            "UNION SELECT commit_id FROM runs WHERE ended_at IS NULL"
+        )
+    )
