@@ -1,4 +1,4 @@
-"""Finds and reads the manifest files under a path, and those that they include."""
+"""Reads the manifest files under a path, and those that they include."""
 
 import os
 import re
@@ -9,16 +9,9 @@ from pathlib import Path
 from piply.errors import ManifestError, Problem
 from piply.manifest.limits import MAX_BYTES, TOO_LARGE
 from piply.manifest.resource import Document
+from piply.manifest.walk import IGNORE_FILE, manifest_paths
 
-IGNORE_FILE = ".piplyignore"
-SUFFIXES = (".yaml", ".yml")
-
-_TOOL_FOLDERS = ("node_modules", "__pycache__")
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _INCLUDE_KEY = rb"include[\"']?[ \t]*:"
-
-Verdict = Callable[[str], bool | None]
-"""What one ignore file says of a path: leave it out, take it back, or nothing."""
 
 
 def collect(path: Path, record: Callable[[Path], str], *, single_file: bool = False) -> list[Document]:
@@ -28,7 +21,7 @@ def collect(path: Path, record: Callable[[Path], str], *, single_file: bool = Fa
             [Problem(record(path), None, "this is a folder: name a file, or pass it with -f")]
         )
     collection = _Collection(record)
-    collection.add(os.path.abspath(path), [], named=True)
+    collection.add(os.path.abspath(path), pipe_allowed=True)  # As in `-f <(generate)`.
     if collection.problems:
         raise ManifestError(collection.problems)
     return collection.documents
@@ -44,84 +37,56 @@ class _Collection:
     def report(self, path: str, message: str) -> None:
         self.problems.append(Problem(self.record(Path(path)), None, message))
 
-    def add(self, path: str, ignores: list[Verdict], *, named: bool = False) -> None:
+    def unreadable(self, error: OSError, path: str = "") -> None:
+        path = error.filename or path
+        advice = f". Mend the link, or list it in {IGNORE_FILE}." if os.path.islink(path) else ""
+        self.report(path, f"cannot be read: {error.strerror}{advice}")
+
+    def add(self, path: str, *, pipe_allowed: bool = False) -> None:
         try:
             status = os.stat(path)
             if (status.st_dev, status.st_ino) in self.seen:
                 return
             self.seen.add((status.st_dev, status.st_ino))
             if stat.S_ISDIR(status.st_mode):
-                self.add_folder(path, ignores, named=named)
-            elif named or stat.S_ISREG(status.st_mode):  # `-f <(generate)` names a pipe on purpose.
+                for found in manifest_paths(path, self.unreadable):
+                    self.add(found)
+            elif pipe_allowed or stat.S_ISREG(status.st_mode):
                 self.add_file(path, status.st_size)
             else:
                 self.report(path, f"this is not a regular file: remove it, or list it in {IGNORE_FILE}")
         except OSError as error:
-            self.report(error.filename or path, f"cannot be read: {error.strerror}")
-
-    def add_folder(self, folder: str, ignores: list[Verdict], *, named: bool) -> None:
-        with os.scandir(folder) as listing:
-            entries = {entry.name: entry for entry in listing}
-        if not named and any(mark in entries for mark in _ENVIRONMENT_MARKS):
-            return
-        if IGNORE_FILE in entries:
-            ignores = [_ignore_file(folder), *ignores]
-        # Links come last, so that a file which is also linked is known by its real name.
-        for entry in sorted(entries.values(), key=lambda entry: (entry.is_symlink(), entry.name)):
-            if _is_wanted(entry, ignores):
-                self.add(entry.path, ignores)
+            self.unreadable(error, path)
 
     def add_file(self, path: str, size: int) -> None:
         with open(path, "rb") as file:
             content = file.read(min(size, MAX_BYTES) + 1)
-            if len(content) > size:  # A pipe, or a file that is growing.
+            if size < len(content):  # A pipe, or a file that is growing.
                 content += file.read(MAX_BYTES)
+        document = Document(self.record(Path(path)), content)
         if len(content) > MAX_BYTES:
             self.report(path, TOO_LARGE)
-            return
-        document = Document(self.record(Path(path)), content)
-        self.documents.append(document)
-        for line, pattern in _includes(document):
-            self.add_included(Problem(document.file, line, pattern), os.path.dirname(path))
-
-    def add_included(self, place: Problem, folder: str) -> None:
-        pattern = os.path.expanduser(place.message)
-        literal = os.path.normpath(os.path.join(folder, pattern))
-        if os.path.lexists(literal):
-            self.add(literal, [], named=os.path.isdir(literal))
-        elif matches := list(self.matches(folder, pattern)):
-            for match in matches:
-                self.add(match, [])
+        elif not document.file.isascii() and re.search("[\ud800-\udfff]", document.file):
+            self.report(os.fsencode(path).decode(errors="replace"), "the file's name is not UTF-8: rename it")
         else:
-            self.problems.append(place._replace(message=f"include: nothing matches '{place.message}'"))
+            self.documents.append(document)
+            for line, pattern in _includes(document):
+                if not self.include(os.path.dirname(path), pattern):
+                    self.problems.append(
+                        Problem(document.file, line, f"include: nothing matches '{pattern}'")
+                    )
 
-    def matches(self, folder: str, pattern: str) -> Iterator[str]:
-        import glob
-
-        found = sorted(glob.iglob(pattern, root_dir=folder, recursive=True))
-        paths = (os.path.normpath(os.path.join(folder, match)) for match in found)
-        return (path for path in paths if path.lower().endswith(SUFFIXES) or os.path.isdir(path))
-
-
-def _is_wanted(entry: os.DirEntry[str], ignores: list[Verdict]) -> bool:
-    if entry.name.startswith(".") or entry.name in _TOOL_FOLDERS:
-        return False
-    is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-    if not is_folder and not entry.name.lower().endswith(SUFFIXES):
-        return False
-    verdicts = (ignore(entry.path + "/" * is_folder) for ignore in ignores)
-    return not next((verdict for verdict in verdicts if verdict is not None), False)
-
-
-def _ignore_file(folder: str) -> Verdict:
-    from pathspec import GitIgnoreSpec
-
-    path = os.path.join(folder, IGNORE_FILE)
-    try:
-        patterns = GitIgnoreSpec.from_lines(Path(path).read_text(encoding="utf-8-sig").splitlines())
-    except ValueError as error:
-        raise OSError(0, f"it must hold gitignore patterns in UTF-8 ({error})", path) from error
-    return lambda candidate: patterns.check_file(candidate.removeprefix(os.path.join(folder, ""))).include
+    def include(self, folder: str, pattern: str) -> bool:
+        """Add what a path or glob names, and say whether it names anything."""
+        parts = Path(os.path.expanduser(pattern)).parts
+        fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
+        root = os.path.normpath(os.path.join(folder, *parts[:fixed]))
+        if not os.path.lexists(root):
+            return False
+        matches = list(manifest_paths(root, self.unreadable, parts[fixed:])) if parts[fixed:] else [root]
+        for match in matches:
+            self.add(match)
+        return bool(matches)
 
 
 def _includes(document: Document) -> Iterator[tuple[int, str]]:

@@ -65,8 +65,8 @@ class Lines:
 
 
 _SHORTHANDS: dict[str | int, tuple[str, ...]] = {
-    "path": ("call",),
-    "module": ("call",),
-    "function": ("call",),
+    "path": ("call", "callable"),
+    "module": ("call", "callable"),
+    "function": ("call", "callable"),
     "every": ("interval_seconds",),
 }

@@ -58,9 +58,8 @@ def integer(least: int, most: int = _BILLION) -> Scalar:
 def name(text: str) -> str:
     """Letters of any script, digits, `_`, `-` and `.`: safe in a URL, in KIND/NAME and as an argument."""
     if not f"_{text}".replace("-", "_").replace(".", "_").isidentifier() or text[:1] in "-.":
-        raise ValueError(
-            f"{shown(text)} cannot be a name: use letters, digits and '_', and after the first also '-' and '.'"
-        )
+        advice = "use letters, digits, '_' and, except at the start, '-' and '.'"
+        raise ValueError(f"{shown(text)} cannot be a name: {advice}")
     if len(text) > _LONGEST_NAME:
         raise ValueError(f"{shown(text)} is longer than a name's limit of {_LONGEST_NAME} characters")
     return str(text)
@@ -115,7 +114,7 @@ def filled(text: str) -> str:
 
 def _function(text: str) -> str:
     place, function = split_function(text)
-    if not place or not function:
+    if not place or not ("{" in function or all(map(str.isidentifier, function.split(".")))):
         raise ValueError(f"must name a function as pkg.mod:fn or file.py:fn, not {shown(text)}")
     return str(text)
 

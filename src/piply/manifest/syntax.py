@@ -12,13 +12,12 @@ from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
 from piply.errors import Problem
 from piply.manifest import typos
-from piply.manifest.limits import MAX_BYTES, MAX_DEPTH, TOO_LARGE
+from piply.manifest.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE
 from piply.manifest.resource import Document
 from piply.manifest.shapes import Quoted
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _STRING_TAG = "tag:yaml.org,2002:str"
-_TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels"
 
 
 class Root(NamedTuple):
@@ -51,7 +50,9 @@ def parse(document: Document) -> tuple[list[Root], list[Problem]]:
         walk.problems.append(typos.explain(error, document))
     except _UnreadableError:
         pass
-    return walk.roots, walk.problems
+    # The first problem of a line is the cause of the others.
+    by_line = {problem.line: problem for problem in reversed(walk.problems)}
+    return walk.roots, list(reversed(by_line.values()))
 
 
 class _Walk:
@@ -101,7 +102,7 @@ class _Walk:
 
     def reach(self, event: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise self.give_up(event, _TOO_DEEP)
+            raise self.give_up(event, TOO_DEEP)
         self.deepest = max(self.deepest, depth)
 
     def scalar(self, event: Any) -> str | None:
@@ -142,7 +143,7 @@ class _Walk:
             and getattr(value, "value", None) == ""
         ):
             self.report(
-                start, f'YAML reads {{{key}}} as a mapping: put the value in quotes, as in "{{{key}}}"'
+                start, f'YAML reads {{{key}}} as a mapping: put the whole value in quotes, as in "{{{key}}}"'
             )
         if merge:
             entries = self.merged(merge, entries)

@@ -6,6 +6,7 @@ from yaml import MarkedYAMLError, YAMLError
 from yaml.reader import Reader, ReaderError
 
 from piply.errors import Problem
+from piply.manifest.limits import TOO_DEEP
 from piply.manifest.resource import Document
 
 _ODD_SPACE = "[\u00a0\u1680\u2000-\u200b\u202f\u205f\u2060\ufeff]|^\u3000|\u3000$"
@@ -44,11 +45,13 @@ def explain(error: YAMLError, document: Document) -> Problem:
     if isinstance(error, ReaderError):
         line = document.content.count(b"\n", 0, error.position) + 1
         return Problem(
-            document.file, line, f"this is not text in UTF-8 ({error.reason}): save the file as UTF-8"
+            document.file, line, f"this cannot be read as text ({error.reason}): save it as plain UTF-8"
         )
     assert isinstance(error, MarkedYAMLError)
     assert error.problem_mark
     stopped = error.problem_mark.line
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can reach its own limit first.
+        return Problem(document.file, stopped + 1, TOO_DEEP)
     began = error.context_mark.line if error.context_mark else stopped
     lines = _lines(document.content)
     # A line that is broken often shows only on the next one.

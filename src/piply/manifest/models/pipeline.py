@@ -31,7 +31,7 @@ def _one_rhythm(schedule: Spec, _partial: bool) -> Spec:
 
 _SCHEDULE = Either(
     "a cron expression, or a mapping with `cron` or `every`",
-    scalar=Scalar("a cron expression", {"type": "string"}, lambda cron: {"cron": scalars.filled(cron)}),
+    scalar=Scalar("a cron expression", FILLED.schema, lambda cron: {"cron": scalars.filled(cron)}),
     mapping=Record(
         {
             "cron": Key(FILLED, "Five fields, or a name such as `@daily`. Put it in quotes."),

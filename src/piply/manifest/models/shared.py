@@ -68,7 +68,7 @@ NOTIFY = Key(
     ListOf(
         Either(
             "a URL, or a mapping with `url`",
-            scalar=Scalar("a URL", {"type": "string"}, lambda url: {"url": scalars.filled(url)}),
+            scalar=Scalar("a URL", FILLED.schema, lambda url: {"url": scalars.filled(url)}),
             mapping=Record(
                 {
                     "url": Key(FILLED, "A webhook or an Apprise URL. Keep it in a secret.", required=True),
@@ -86,6 +86,8 @@ BODY = Key(
     "What is sent. In a request, a mapping or a list goes as JSON.",
 )
 CA_FILE = Key(FILLED, "A file of certificate authorities to check the server against.")
+
+CONNECT_TIMEOUT = Key(DURATION, "How long to wait for the connection.")
 
 REQUEST = {
     "url": Key(FILLED, "The address to request. Data in it is escaped."),
@@ -106,6 +108,6 @@ SSH = {
     "port": Key(PORT, "Its ssh port.", 22),
     "key_file": Key(FILLED, "The private key to log in with."),
     "ssh_binary": Key(FILLED, "The ssh client.", "ssh"),
-    "connect_timeout": Key(DURATION, "How long to wait for the connection."),
+    "connect_timeout": CONNECT_TIMEOUT,
 }
 CONNECTION = Key(FILLED, "A database URL, or `@name` for one of the Workspace's `connections`.")

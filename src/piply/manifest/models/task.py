@@ -38,7 +38,7 @@ def _entity_choice(text: str) -> bool | list[str]:
 
 _ENTITIES = Either(
     "false, a list of names or a mapping",
-    scalar=Scalar("false or a name", {"anyOf": [{"const": False}, {"type": "string"}]}, _entity_choice),
+    scalar=Scalar("false or a name", {**FILLED.schema, "not": {"const": True}}, _entity_choice),
     sequence=ListOf(FILLED),
     mapping=shared.ENTITIES,
 )
@@ -104,6 +104,7 @@ _ARGS = Key(
     ListOf(Tree("any value", lambda value: value)), "Arguments: text for a script, JSON for a function."
 )
 _COMMAND = Key(FILLED, "A shell command. Data in it stays data.")
+_REQUEST = {**shared.REQUEST, "connect_timeout": shared.CONNECT_TIMEOUT}
 
 _TYPES: dict[str, Keys] = {
     "python": {
@@ -120,8 +121,8 @@ _TYPES: dict[str, Keys] = {
         "path": _PATH,
         "args": _ARGS,
     },
-    "api": shared.REQUEST,
-    "webhook": shared.REQUEST,
+    "api": _REQUEST,
+    "webhook": _REQUEST,
     "email": {
         "smtp_host": Key(FILLED, "The mail server.", "localhost"),
         "smtp_port": Key(shared.PORT, "Its port.", 587),

@@ -1,0 +1,88 @@
+"""Which files a path stands for."""
+
+import os
+
+import pytest
+
+from piply.errors import ManifestError
+from piply.manifest.files import collect
+
+
+@pytest.fixture
+def tree(tmp_path):
+    def make(*empty, **written):
+        for name, text in {**dict.fromkeys(empty, ""), **written}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    return make
+
+
+@pytest.fixture
+def found(tmp_path):
+    return lambda path=".": [
+        each.file for each in collect(tmp_path / path, lambda file: os.path.relpath(file, tmp_path))
+    ]
+
+
+def test_a_folder_is_read_without_what_is_hidden_or_ignored(tree, found):
+    tree("b.yml", "a/z.yaml", "a/keep.skip.yaml", "c.skip.yaml", "data/x.yaml", "notes.txt", ".hidden/x.yaml")
+    tree("env/pyvenv.cfg", "env/lib/x.yaml", "node_modules/x.yaml", ".x.yaml")
+    tree(**{".piplyignore": "\ufeffdata/\r\n*.skip.yaml\r\n", "a/.piplyignore": "!keep.skip.yaml"})
+    assert found() == ["a/keep.skip.yaml", "a/z.yaml", "b.yml"]
+
+
+def test_links_are_followed_once_and_never_upward(tmp_path, tree, found):
+    tree("m/real.yaml", "elsewhere/more.yaml", "outside.yaml")
+    links = {"again.yaml": "real.yaml", "here": ".", "up": "..", "loop": "loop", "team": "../elsewhere"}
+    for name, target in links.items():
+        (tmp_path / "m" / name).symlink_to(target)
+    (tmp_path / "elsewhere/back").symlink_to("../m")
+    assert found("m") == ["m/real.yaml", "m/team/more.yaml"]
+
+
+def test_a_config_map_volume_is_read_once_by_its_stable_names(tmp_path, tree, found):
+    tree("..2027_01_02/a.yaml", "..2027_01_02/sub/b.yaml")
+    for name, target in {"..data": "..2027_01_02", "a.yaml": "..data/a.yaml", "sub": "..data/sub"}.items():
+        (tmp_path / name).symlink_to(target)
+    assert found() == ["a.yaml", "sub/b.yaml"]
+
+
+def test_what_cannot_be_read_is_never_absent(tmp_path, found):
+    os.mkfifo(tmp_path / "pipe.yaml")
+    (tmp_path / "gone.yaml").symlink_to("nowhere")
+    (tmp_path / "team").symlink_to("unmounted")
+    (tmp_path / "latest.log").symlink_to("nowhere")
+    with (tmp_path / "huge.yaml").open("wb") as file:
+        file.truncate(2**30)
+    with pytest.raises(ManifestError) as raised:
+        found()
+    assert [problem.file for problem in raised.value.problems] == [
+        "gone.yaml",
+        "huge.yaml",
+        "pipe.yaml",
+        "team",
+    ]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read anything")
+def test_a_folder_without_permission_is_an_error(tmp_path, tree, found):
+    tree("locked/a.yaml")
+    (tmp_path / "locked").chmod(0)
+    with pytest.raises(ManifestError, match="locked: cannot be read: Permission denied"):
+        found()
+    (tmp_path / "locked").chmod(0o700)
+
+
+def test_include_takes_files_folders_and_globs_once(tmp_path, tree, found):
+    tree("m/a.yaml", "jobs/x/deep.yml", "jobs/x/other.yaml", "top.yaml", "unnamed/b.yaml")
+    tree(**{"piply.yaml": "include: [m, m/a.yaml, 'jobs/**/*.yml', '*.yaml']".encode("utf-16")})
+    (tmp_path / "jobs/x/loop").symlink_to("..")
+    assert found("piply.yaml") == ["piply.yaml", "m/a.yaml", "jobs/x/deep.yml", "top.yaml"]
+
+
+@pytest.mark.parametrize("pattern", ["manifsts", "*.yml"])
+def test_an_include_that_names_nothing_is_an_error(tree, found, pattern):
+    tree(**{"piply.yaml": f"version: 1\ninclude: '{pattern}'"})
+    with pytest.raises(ManifestError, match=r"piply\.yaml:2: include: nothing matches"):
+        found("piply.yaml")

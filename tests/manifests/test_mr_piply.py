@@ -1,0 +1,114 @@
+"""The single-file form, with the spellings that only mr-piply has."""
+
+import pytest
+
+from tests.manifests.reading import problems, read, specs
+
+
+def test_one_file_declares_every_kind():
+    resources, _ = read("""
+        version: "1"
+        title: Shop
+        pipelines:
+          plain: {}
+        pipeline_templates:
+          base: {}
+        pipeline_deployments:
+          acme: {pipeline_template: base, tenant_id: 007}
+    """)
+    assert [(each.kind, each.name, each.line, each.spec) for each in resources] == [
+        ("Workspace", "workspace", 1, {"title": "Shop"}),
+        ("Pipeline", "plain", 4, {}),
+        ("PipelineTemplate", "base", 6, {}),
+        ("PipelineDeployment", "acme", 8, {"template": "base", "tenant": "007"}),
+    ]
+
+
+def test_a_file_that_only_includes_declares_no_workspace():
+    assert specs("version: 1\ninclude: manifests") == {}
+
+
+PIPELINES = [
+    ("name: Nightly", "title: Nightly"),
+    ("schedule: false, retry: '', sensors: false", ""),
+    ("retry: {count: 2, delay: 5}", "retry: {attempts: 2, delay_seconds: 5}"),
+    ("execution: sequential", "max_parallel_tasks: 1"),
+    ("execution: parallel", ""),
+    ("execution: 3", "max_parallel_tasks: 3"),
+    ("execution: {mode: parallel, workers: 3}", "max_parallel_tasks: 3"),
+    ("execution: sequential, max_parallel_tasks: 2", "max_parallel_tasks: 2"),
+    ("script: a.py, args: [1], working_dir: w", "tasks: {main: {path: a.py, args: [1], cwd: w}}"),
+    ("entrypoint: {path: a.py, env: {A: b}}", "tasks: {main: {path: a.py, env: {A: b}}}"),
+    ("entities: {e: {values: [a]}}", "entities: {e: [a]}"),
+    ("entities: {e: {a: Alpha}}", "entities: {e: {a: {e: Alpha}}}"),
+    ("entities: {e: [{id: a, name: Al}, b]}", "entities: {e: {a: {id: a, name: Al, e: Al}, b: {e: b}}}"),
+    (
+        "sensors: [{id: s, type: sql_sensor, path: a.db}, {type: api_sensor, endpoint: u}]",
+        "sensors: {s: {type: sql_sensor, database: a.db}, sensor_2: {type: api_sensor, url: u}}",
+    ),
+    (
+        "sensors: {s: {type: sql_sensor, connection_id: c}}",
+        "sensors: {s: {type: sql_sensor, connection_ref: c}}",
+    ),
+]
+TASKS = [
+    ("name: A, script: a.py, method: f", "title: A, path: a.py, function: f"),
+    ("type: python_call, callable: 'a.py::f'", "type: python, path: a.py, function: f"),
+    ("type: cli, command: x, shell: true", "type: cli, command: x"),
+    ("fail_if_upstream_failed: true", "on_upstream_failure: fail"),
+    ("continue_if_upstream_failed: yes, fail_if_upstream_failed: no", "on_upstream_failure: continue"),
+    ("entities: {}", "entities: false"),
+    (
+        "type: api, token: '${secret.T}', url: $BASE/a?$top=1",
+        "type: api, token: '${secret:T}', url: '${BASE}/a?$top=1'",
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [*PIPELINES, *((f"tasks: {{a: {{{old}}}}}", f"tasks: {{a: {{{new}}}}}") for old, new in TASKS)],
+)
+def test_an_old_spelling_means_the_same_as_the_new(old, new):
+    manifest = f"{{apiVersion: piply/v1, kind: Pipeline, metadata: {{name: p}}, spec: {{{new}}}}}"
+    assert specs(f"jobs: {{p: {{{old}}}}}") == specs(manifest)
+
+
+def test_a_command_keeps_its_dollars():
+    assert specs("pipelines: {p: {tasks: {a: {type: cli, command: echo $HOME}}}}")["p"]["tasks"]["a"] == {
+        "type": "cli",
+        "command": "echo $HOME",
+    }
+
+
+@pytest.mark.parametrize(
+    ("written", "backends"),
+    [
+        ("{type: dotenv, file: s.env}", [{"backend": "file", "path": "s.env"}]),
+        (
+            "{prefix: S_, path: s.json}",
+            [{"backend": "env", "prefix": "S_"}, {"backend": "file", "path": "s.json"}],
+        ),
+        ("[{backend: environment, keys: {a: A}}]", [{"backend": "env", "keys": {"a": "A"}}]),
+        ("{token: '${TOKEN}'}", [{"backend": "env", "keys": {"token": "TOKEN"}}]),
+    ],
+)
+def test_secret_backends(written, backends):
+    assert specs(f"version: 1\nsecrets: {written}")["workspace"]["secrets"] == backends
+
+
+def test_a_literal_secret_is_refused_without_being_shown():
+    (problem,) = problems("version: 1\nsecrets: {values: {token: hunter2}}")
+    assert "`backend: file`" in problem
+    assert "hunter2" not in problem
+
+
+def test_connections():
+    written = "{a: {dsn: 'sqlite:///a'}, b: {env: URL}, c: {secret: DSN}, d: {ref: a}, e: '@b'}"
+    assert specs(f"version: 1\nconnections: {written}")["workspace"]["connections"] == {
+        "a": "sqlite:///a",
+        "b": "${URL}",
+        "c": "${secret:DSN}",
+        "d": "sqlite:///a",
+        "e": "${URL}",
+    }
