@@ -81,7 +81,7 @@ def in_words(expression: str, day_match: str | None) -> str:
     """The common shapes in English. The others are clearest as they were written."""
     minute, hour, day, month, weekday = _fields(expression)
     times = _times_in_words(minute, hour)
-    if not times or month != "*" or not re.fullmatch(r"\*|\d+", day) or re.search(r"[/#l]", weekday):
+    if not times or month != "*" or not re.fullmatch(r"\*|\d+", day) or re.search(r"[/#l]|0-7", weekday):
         return f"cron {expression}"
     days = [] if day == "*" else [f"on day {day} of the month"]
     if weekday != "*":

@@ -10,7 +10,7 @@ from piply.manifest.resource import Spec
 from piply.plan import schedule
 from piply.plan.schedule import Slots
 from piply.runner.submit import submit
-from piply.store import events, locks, pipelines, runs, slots
+from piply.store import events, locks, pipelines, runs, sensors, slots
 from piply.store.database import Database
 from piply.store.pipelines import Pipeline
 from piply.store.slots import Cursor, Missed
@@ -56,9 +56,14 @@ def before_change(db: Database, names: Iterable[str], now: float) -> None:
 
 
 def after_change(db: Database, names: Iterable[str], now: float) -> None:
-    """Start afresh where a schedule or a pause changed. Otherwise what is owed stays owed. Starts nothing."""
+    """Mark the moment from which a new schedule, pause or sensor counts. It starts nothing.
+
+    Where none of them changed, the slots that are owed stay owed, for the next controller to catch up.
+    """
     for name in names:
         pipeline = pipelines.find(db, name)
+        if pipeline and pipeline.sensor_count and pipeline.enabled:
+            sensors.declare(db, pipelines.definition(db, pipeline.definition), now)
         old = slots.cursor(db, name)
         new = pipeline and _fresh_cursor(pipeline, now)
         if old and not _close(db, old, new, now):

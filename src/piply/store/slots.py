@@ -61,6 +61,18 @@ def has_run(db: Database, pipeline: str, slot: float) -> bool:
     return bool(db.value(sql, [pipeline, slot]))
 
 
+def covering_run(db: Database, pipeline: str, slot: float, tenant: str | None) -> tuple[str, str] | None:
+    """The id and status of a run, or a retry, that did a slot's work for a tenant or is about to."""
+    row: tuple[str, str] | None = db.row(
+        """SELECT id, status FROM runs INDEXED BY runs_by_slot
+        WHERE pipeline_id = ? AND scheduled_for = ? AND tenant_id IS ?
+            AND status IN ('success', 'queued', 'running') AND cancel_reason IS NULL
+        ORDER BY number DESC LIMIT 1""",
+        [pipeline, slot, tenant],
+    )
+    return row
+
+
 def count_active(db: Database, pipeline: str) -> int:
     """The runs that hold or await a place, less those on their way out."""
     count: int = db.value(
