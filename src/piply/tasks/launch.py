@@ -1,6 +1,5 @@
 """What a task type is given to work out its command or call."""
 
-import json
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,9 +32,7 @@ class Launch(NamedTuple):
         return existing_file(self.scope, self.task["path"])
 
     def arguments(self) -> list[str]:
-        # A deployment's override may hold numbers: it cannot know that it is for a script.
-        texts = (item if isinstance(item, str) else json.dumps(item) for item in self.task.get("args", ()))
-        return [word for text in texts for word in self.scope.words(text)]
+        return [word for argument in self.task.get("args", ()) for word in self.scope.words(argument)]
 
     def client_call(self, module: str, preload: tuple[str, ...] = (), **kwargs: Any) -> Call:
         """Call `perform` in one of `clients/`. The warm helper imports it once for all tasks."""

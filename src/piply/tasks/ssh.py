@@ -50,7 +50,7 @@ def action(launch: Launch) -> Command:
     script = scope.remote_shell(task.get("command", "echo piply-ssh-ok"))
     grace = math.ceil(task.get("kill_grace_period", GRACE_SECONDS))
     stdin = _WATCHED % {"script": shlex.quote(script), "grace": grace}
-    return Command([*client(task, scope), _READ_SCRIPT], stdin)
+    return Command([*client(task, scope), _READ_SCRIPT], stdin, explain=True)
 
 
 def client(spec: Spec, scope: HostScope) -> list[str]:
