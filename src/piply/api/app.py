@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp
@@ -15,10 +16,10 @@ from piply.api.endpoint import Endpoint, json_response
 from piply.api.guard import Guard
 from piply.controller.reconciler import Loop
 from piply.errors import ManifestError, PiplyError
+from piply.operations import sources
 from piply.operations.project import Project
 from piply.operations.remote import STATUS_OF_ERROR
 from piply.operations.routes import ROUTES
-from piply.store import doorbell
 
 
 def create(project: Project, access: Access, loops: Sequence[Loop]) -> ASGIApp:
@@ -65,7 +66,7 @@ def _other_routes(project: Project, access: Access, loops: Sequence[Loop]) -> AP
     @router.post("/api/hooks/git", summary="Fetch the git source now.", operation_id="hooks.git")
     async def git_hook(request: Request) -> dict[str, str]:
         await hooks.verify(request, access.webhook_secret)
-        doorbell.ring(project.folder, ["fetch"])
+        await run_in_threadpool(sources.request_fetch, project)
         return {"status": "fetching"}
 
     return router

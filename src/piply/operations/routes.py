@@ -27,6 +27,7 @@ class Route(NamedTuple):
 
 ROUTES = [
     Route("GET", "/api/status", "status.show"),
+    Route("GET", "/api/sources", "sources.search"),
     Route("GET", "/api/pipelines", "pipelines.search"),
     Route("GET", "/api/pipelines/{pipeline_id}", "pipelines.show"),
     Route("GET", "/api/pipelines/{pipeline_id}/tasks", "pipelines.tasks"),

@@ -46,10 +46,10 @@ def _flush(tree: Path) -> None:
                     os.close(descriptor)
 
 
-def sweep(db: Database, *also_needed: str) -> None:
+def sweep(db: Database, *, keep: str | None) -> None:
     """Remove the checkouts that nothing needs."""
     folder = db.folder.checkouts
-    unneeded = _removable(folder) - set(also_needed)
+    unneeded = _removable(folder) - {keep}
     if not (unneeded and unneeded - _needed(db)):
         return
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder, ignore_cleanup_errors=True) as trash:  # noqa: SIM117
