@@ -81,7 +81,7 @@ def test_include_takes_files_folders_and_globs_once(tmp_path, tree, found):
     assert found("piply.yaml") == ["piply.yaml", "m/a.yaml", "jobs/x/deep.yml", "top.yaml"]
 
 
-@pytest.mark.parametrize("pattern", ["manifsts", "*.yml"])
+@pytest.mark.parametrize("pattern", ["manifsts", "manifsts/*.yml"])
 def test_an_include_that_names_nothing_is_an_error(tree, found, pattern):
     tree(**{"piply.yaml": f"version: 1\ninclude: '{pattern}'"})
     with pytest.raises(ManifestError, match=r"piply\.yaml:2: include: nothing matches"):

@@ -14,8 +14,13 @@ from piply.manifest.walk import IGNORE_FILE, manifest_paths
 _INCLUDE_KEY = rb"include[\"']?[ \t]*:"
 
 
-def collect(path: Path, record: Callable[[Path], str], *, single_file: bool = False) -> list[Document]:
-    """Each file once, in a fixed order. What cannot be read is an error, never taken for deleted."""
+def collect(
+    path: Path, record: Callable[[Path], str], *, single_file: bool = False, included: list[str] | None = None
+) -> list[Document]:
+    """Each file once, in a fixed order. What cannot be read is an error, never taken for deleted.
+
+    `included` gains the recorded path of each file or folder that an `include` names or matches.
+    """
     if single_file and os.path.isdir(path):
         raise ManifestError(
             [Problem(record(path), None, "this is a folder: name a file, or pass it with -f")]
@@ -24,6 +29,8 @@ def collect(path: Path, record: Callable[[Path], str], *, single_file: bool = Fa
     collection.add(os.path.abspath(path), pipe_allowed=True)  # As in `-f <(generate)`.
     if collection.problems:
         raise ManifestError(collection.problems)
+    if included is not None:
+        included += collection.included
     return collection.documents
 
 
@@ -32,6 +39,7 @@ class _Collection:
         self.record = record
         self.documents: list[Document] = []
         self.problems: list[Problem] = []
+        self.included: list[str] = []
         self.seen: set[tuple[int, int]] = set()
 
     def report(self, path: str, message: str) -> None:
@@ -70,14 +78,14 @@ class _Collection:
             self.report(os.fsencode(path).decode(errors="replace"), "the file's name is not UTF-8: rename it")
         else:
             self.documents.append(document)
-            for line, pattern in _includes(document):
+            for line, pattern in includes(document):
                 if not self.include(os.path.dirname(path), pattern):
                     self.problems.append(
                         Problem(document.file, line, f"include: nothing matches '{pattern}'")
                     )
 
     def include(self, folder: str, pattern: str) -> bool:
-        """Add what a path or glob names, and say whether it names anything."""
+        """Add what a path or glob names, unless it, or the folder of the glob, does not exist."""
         parts = Path(os.path.expanduser(pattern)).parts
         fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
         root = os.path.normpath(os.path.join(folder, *parts[:fixed]))
@@ -85,11 +93,12 @@ class _Collection:
             return False
         matches = list(manifest_paths(root, self.unreadable, parts[fixed:])) if parts[fixed:] else [root]
         for match in matches:
+            self.included.append(self.record(Path(match)))
             self.add(match)
-        return bool(matches)
+        return True
 
 
-def _includes(document: Document) -> Iterator[tuple[int, str]]:
+def includes(document: Document) -> Iterator[tuple[int, str]]:
     """The patterns under a top-level `include`. Mistakes in the file are the reader's to report."""
     # Without its zero bytes, UTF-16 spells the key as UTF-8 does.
     if not re.search(_INCLUDE_KEY, document.content.replace(b"\0", b"")):

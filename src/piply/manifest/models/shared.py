@@ -87,7 +87,7 @@ BODY = Key(
 )
 CA_FILE = Key(FILLED, "A file of certificate authorities to check the server against.")
 
-CONNECT_TIMEOUT = Key(DURATION, "How long to wait for the connection.")
+_CONNECT_TIMEOUT = Key(DURATION, "How long to wait for the connection.", "8s")
 
 REQUEST = {
     "url": Key(FILLED, "The address to request. Data in it is escaped."),
@@ -100,6 +100,7 @@ REQUEST = {
     "body": BODY,
     "expected_status": Key(ListOf(integer(100, 599)), "The status codes that count as success."),
     "ca_file": CA_FILE,
+    "connect_timeout": _CONNECT_TIMEOUT,
 }
 
 SSH = {
@@ -108,6 +109,6 @@ SSH = {
     "port": Key(PORT, "Its ssh port.", 22),
     "key_file": Key(FILLED, "The private key to log in with."),
     "ssh_binary": Key(FILLED, "The ssh client.", "ssh"),
-    "connect_timeout": CONNECT_TIMEOUT,
+    "connect_timeout": _CONNECT_TIMEOUT,
 }
 CONNECTION = Key(FILLED, "A database URL, or `@name` for one of the Workspace's `connections`.")

@@ -104,7 +104,6 @@ _ARGS = Key(
     ListOf(Tree("any value", lambda value: value)), "Arguments: text for a script, JSON for a function."
 )
 _COMMAND = Key(FILLED, "A shell command. Data in it stays data.")
-_REQUEST = {**shared.REQUEST, "connect_timeout": shared.CONNECT_TIMEOUT}
 
 _TYPES: dict[str, Keys] = {
     "python": {
@@ -121,20 +120,20 @@ _TYPES: dict[str, Keys] = {
         "path": _PATH,
         "args": _ARGS,
     },
-    "api": _REQUEST,
-    "webhook": _REQUEST,
+    "api": shared.REQUEST,
+    "webhook": shared.REQUEST,
     "email": {
         "smtp_host": Key(FILLED, "The mail server.", "localhost"),
-        "smtp_port": Key(shared.PORT, "Its port.", 587),
+        "smtp_port": Key(shared.PORT, "Its port. Default: 587, or 465 with `tls`."),
         "smtp_security": Key(
-            choice("starttls", "tls", "none"), "How the connection is encrypted.", "starttls"
+            choice("starttls", "tls", "none"), "The encryption. Default: by port and password."
         ),
         "smtp_user": Key(TEXT, "The account to log in with."),
         "smtp_password": Key(TEXT, "Its password. Keep it in a secret."),
         "ca_file": shared.CA_FILE,
-        "from": Key(FILLED, "The sender's address."),
+        "from": Key(FILLED, "The sender's address. Default: `smtp_user`, if it is one."),
         "to": Key(ListOf(FILLED), "The recipients' addresses."),
-        "subject": Key(TEXT, "The subject line."),
+        "subject": Key(TEXT, "The subject line.", "Piply Notification"),
         "body": shared.BODY._replace(shape=TEXT),
     },
     "ssh": {**shared.SSH, "command": _COMMAND},
@@ -146,7 +145,7 @@ _TYPES: dict[str, Keys] = {
     "notebook": {
         "path": _PATH,
         "parameters": Key(MapOf(JSON), "Values for the notebook's parameters cell, with JSON's types."),
-        "kernel": Key(FILLED, "The Jupyter kernel. Default: the notebook's own."),
+        "kernel": Key(FILLED, "The Jupyter kernel. Default: the task's `python`, for a Python notebook."),
     },
 }
 

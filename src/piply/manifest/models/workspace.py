@@ -19,7 +19,7 @@ _BACKENDS: dict[str, Keys] = {
     "file": {"path": Key(FILLED, "A dotenv, JSON or YAML file of secrets.", required=True)},
     "command": {
         "command": Key(FILLED, "Prints one secret. `{name}` stands for the secret's name.", required=True),
-        "timeout": Key(DURATION, "How long the command may take."),
+        "timeout": Key(DURATION, "How long the command may take.", "1m"),
     },
 }
 
