@@ -32,6 +32,7 @@ COMMANDS = {
         "list": ("pipelines.list_", "List pipelines"),
         "runs": ("runs.runs", "List runs, newest first"),
         "logs": ("logs.logs", "Print a run's logs"),
+        "artifacts": ("artifacts.artifacts", "List the files kept with a run"),
     },
 }
 _PLACES = {name: place for section in COMMANDS.values() for name, (place, _) in section.items()}

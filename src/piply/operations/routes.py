@@ -37,6 +37,7 @@ ROUTES = [
     Route("GET", "/api/runs/{run_id}", "runs.show"),
     Route("GET", "/api/runs/{run_id}/progress", "runs.progress"),
     Route("GET", "/api/runs/{run_id}/logs", "logs.read"),
+    Route("GET", "/api/runs/{run_id}/artifacts", "artifacts.search"),
     Route("GET", "/api/runs/{run_id}/tasks/{task_id:path}/output", "runs.output"),
     Route("POST", "/api/runs/{run_id}/cancel", "launch.cancel"),
     Route("POST", "/api/runs/{run_id}/retry", "launch.retry"),

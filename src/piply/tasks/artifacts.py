@@ -33,7 +33,7 @@ def keep(attempt: Attempt, host: Host) -> list[str]:
                 shutil.copyfile(source, target)
             kept.append(str(target.relative_to(root)))
     except (OSError, PiplyError) as error:
-        raise PiplyError(scope.mask(f"cannot keep the artifacts: {error}")) from None
+        raise PiplyError(scope.mask(str(error))) from None
     return kept
 
 
