@@ -32,14 +32,14 @@ class CallTask(Task):
         self._raised: str | None = None
         self._output_file = f"runs/{job.key}.pickle"
 
-    def run_in(self, fork: Fork) -> None:
+    def run_in(self, fork: Fork, changes: dict[str, Any]) -> None:
         request = {
             **vars(self.call),
             **vars(self.job.context),
-            "env": self.job.env,
+            **changes,
             "cwd": self.job.cwd,
             "mark": self.mark,
-            "state": self._server.state,
+            "state": self._server.locate_state(),
             "output_file": self._output_file,
         }
         fork.channel.write(wire.frame(request))
@@ -50,8 +50,10 @@ class CallTask(Task):
             self.details |= {name: self._detail(value) for name, value in content.items()}
         elif kind == "returned":
             self._returned = content
-        else:
+        elif kind == "raised":
             self._raised = content
+        elif self._helper:
+            self._helper.keep_bytecode(self.call, content)
 
     def abandon(self, reason: str) -> None:
         """Its helper died, so nobody will tell how it exits."""

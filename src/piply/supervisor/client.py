@@ -72,7 +72,7 @@ class Supervisor(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Let go. Tasks keep running."""
+        """Let go. Tasks keep running, and unacknowledged exits stay for an adopter."""
 
     def _report(self, exits: Iterable[Exit | None]) -> list[Exit]:
         news = [ended for ended in exits if ended and ended.key in self._awaited]
@@ -85,8 +85,15 @@ class Supervisor(ABC):
         exits = self._report(map(self._journalled, self._awaited))
         if self._gone and self._awaited:
             _kill_remains({marks.of(self.id, key) for key in (*self._awaited, marks.HELPERS)})
-            exits += self._report(Exit(key, "interrupted", "its supervisor died") for key in self._awaited)
+            reason = self._cause_of_death()
+            exits += self._report(Exit(key, "interrupted", reason) for key in self._awaited)
         return exits
+
+    def _cause_of_death(self) -> str:
+        with suppress(OSError):
+            if said := Path(self._folder, journal.LOCK).read_text(errors="replace").strip():
+                return f"its supervisor died: {said.splitlines()[-1]}"
+        return "its supervisor died"
 
     def _journalled(self, key: str) -> Exit | None:
         if key in self._journal.exits:

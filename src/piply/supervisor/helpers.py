@@ -8,7 +8,7 @@ import sys
 from _signal import SIGKILL  # type: ignore[import-not-found]
 from itertools import count
 
-from piply.supervisor import marks
+from piply.supervisor import marks, wire
 from piply.supervisor.guest import signature
 from piply.supervisor.logs import Stream
 from piply.supervisor.loop import Channel
@@ -17,7 +17,7 @@ from piply.supervisor.spawning import Descriptors, explain_error, explain_exit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Hashable
+    from collections.abc import Hashable, Sequence
     from typing import Any
 
     from piply.supervisor.calls import CallTask
@@ -31,8 +31,8 @@ sys.modules["_piply"] = type(sys)("_piply")
 sys.modules["_piply"].__path__ = [sys.argv.pop(1)]
 __import__("_piply.guest.helper").guest.helper.main()"""
 
-# What an interpreter, or a library as it is imported, reads once. A helper gets nothing else, so
-# one task's variables never reach another's.
+# What an interpreter, or a library as it is imported, reads once. A preload sees nothing else,
+# so one task's variables never shape another's modules.
 _START_UP_VARIABLES = (
     *("PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "HOME", "PATH", "TMPDIR", "USER", "XDG_", "MALLOC_"),
     *("VIRTUAL_ENV", "CONDA_", "PYENV_", "SSL_CERT_", "OPENSSL_", "OBJC_", "JAVA_HOME", "COVERAGE_"),
@@ -41,6 +41,7 @@ _START_UP_VARIABLES = (
 _IDLE_SECONDS = 90.0
 _MOST_IDLE = 8
 _MOST_ORDERED = 8
+_MOST_COMPILED = 64
 _LAST_WORDS = 1 << 16
 
 
@@ -53,14 +54,15 @@ class Helpers:
         env = {name: value for name, value in job.env.items() if name.startswith(_START_UP_VARIABLES)}
         places = [call.python, *env.get("PYTHONPATH", "/").split(":")]
         cwd = "/" if all(place.startswith("/") for place in places) else job.cwd
-        arguments = (*call.preload, "--", *call.import_paths) if call.preload else ("--",)
-        key = (call.python, cwd, arguments, frozenset(env.items()))
+        import_paths = tuple(call.import_paths) if call.preload else ()
+        key = (call.python, cwd, tuple(call.preload), import_paths, frozenset(env.items()))
         helper = self._current.pop(key, None)
         if helper and not helper.is_current():
             helper.retire()
         if not helper or helper.retired:
             self._make_room()
-            helper = Helper(self._server, call.python, arguments, env, cwd)
+            helper = Helper(self._server, call.python, env, cwd)
+            helper.warm_up(call.preload, import_paths, job)
         self._current[key] = helper
         return helper
 
@@ -70,6 +72,11 @@ class Helpers:
         for helper in idle[:-_MOST_IDLE]:
             helper.retire()
         self._current = {key: helper for key, helper in self._current.items() if not helper.retired}
+
+
+def _is_harmless(name: str, value: str) -> bool:
+    """A variable that cannot be set must fail its own call, not the helper."""
+    return name.isidentifier() and value.isprintable()
 
 
 class Fork:
@@ -97,9 +104,7 @@ class Fork:
 
 
 class Helper:
-    def __init__(
-        self, server: Server, python: str, arguments: tuple[str, ...], env: dict[str, str], cwd: str
-    ) -> None:
+    def __init__(self, server: Server, python: str, env: dict[str, str], cwd: str) -> None:
         self.loop = server.loop
         self.retired = False
         self._python = python
@@ -111,7 +116,9 @@ class Helper:
         self._spares: dict[int, Fork] = {}
         self._tickets = count()
         self._said = b""
-        argv = [python, "-u", "-c", _BOOT, os.path.dirname(__file__), *arguments]
+        self._env: dict[str, str] = {}
+        self._bytecode: dict[str | None, dict[str, bytes]] = {}
+        argv = [python, "-u", "-c", _BOOT, os.path.dirname(__file__)]
         with Descriptors() as opened:
             (ours, theirs), (output, their_output) = opened.socket_pair(), opened.pipe()
             stdio = (theirs, their_output, their_output)
@@ -119,6 +126,29 @@ class Helper:
             self._channel = Channel(self.loop, opened.hand_on(ours), self._hear)
             self._output = Stream(self.loop, opened.hand_on(output), (), self._note, lambda: None)
         self.loop.children[self._pid] = self._died
+
+    def warm_up(self, preload: Sequence[str], import_paths: Sequence[str], job: Job) -> None:
+        """After its preload it takes on this job's variables, which most later jobs share."""
+        self._env = {
+            name: value
+            for name, value in job.env.items()
+            if _is_harmless(name, value) and not any(secret in value for secret in job.secrets)
+        }
+        self._channel.write(wire.frame((preload, import_paths, self._env)))
+
+    def _changes_for(self, job: Job, call: Call) -> dict[str, Any]:
+        """What a fork lacks. Setting every variable anew would be a fifth of a small call's cost."""
+        return {
+            "env": dict(job.env.items() - self._env.items()),
+            "unset": list(self._env.keys() - job.env.keys()),
+            "bytecode": self._bytecode.get(call.path or call.module, {}),
+        }
+
+    def keep_bytecode(self, call: Call, compiled: dict[str, bytes]) -> None:
+        """For calls that cannot write `__pycache__`. They check it against the source."""
+        if len(self._bytecode) >= _MOST_COMPILED:
+            self._bytecode.clear()
+        self._bytecode.setdefault(call.path or call.module, {}).update(compiled)
 
     def is_idle(self) -> bool:
         return not self._waiting and not self._running
@@ -136,9 +166,10 @@ class Helper:
         self._waiting.pop(task, None)
         if task in self._running:
             self._forks.pop(self._running.pop(task)).close()
-        if self.is_idle():
-            # One that nobody waits for any more may be stuck in its preload.
-            self.loop.after(_IDLE_SECONDS if self._ready and not self.retired else 0, self.retire)
+        if self.is_idle() and self._ready and not self.retired:
+            self.loop.after(_IDLE_SECONDS, self.retire)
+        elif self.is_idle():  # It may be stuck in its preload.
+            self.retire()
 
     def retire(self) -> None:
         """Take no more calls, and end once those in hand have."""
@@ -153,7 +184,7 @@ class Helper:
                 fork.task = task = next(iter(self._waiting))
                 del self._waiting[task], self._spares[ticket]
                 self._running[task] = ticket
-                task.run_in(fork)
+                task.run_in(fork, self._changes_for(task.job, task.call))
         wanted = min(len(self._waiting) + 1, _MOST_ORDERED)
         try:
             while self._ready and len(self._spares) < wanted:

@@ -1,8 +1,9 @@
 """A supervisor's files, in `supervisors/<id>/`: how it tells later owners what became of its tasks.
 
-`lock` is held for as long as it lives. `cancel` is a FIFO that takes one key a line. `journal` holds
-`("exit", fields)` for each attempt whose end no owner has committed yet and, once the owner is
-gone, `("sealed", keys)`: the attempts then still running. No other attempt will ever start.
+`lock` is held for as long as it lives, and gets its traceback if it crashes. `cancel` is a FIFO that
+takes one key a line. `journal` holds `("exit", fields)` for each attempt whose end no owner has
+committed yet and, once the owner is gone, `("sealed", keys)`: the attempts then still running.
+No other attempt will ever start.
 """
 
 from __future__ import annotations

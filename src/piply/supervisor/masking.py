@@ -12,6 +12,7 @@ MASK = "***"
 _SHORTEST_PART = 4  # A shorter line of a secret, such as `},`, would only garble the log.
 _SHORTEST_BASE64 = 7
 _BASE64_LINE = 76
+_FLOOD = 4096
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
@@ -52,6 +53,9 @@ class Masker:
 
 
 def _spans(data: bytes, form: bytes, before: int) -> Iterator[tuple[int, int]]:
+    # A search for one byte is ten times as fast, and in a flood of output one is usually missing.
+    if len(data) > _FLOOD and not all(byte in data for byte in set(form)):
+        return
     start = data.find(form)
     while 0 <= start < before:
         yield start, start + len(form)

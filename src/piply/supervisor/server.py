@@ -32,6 +32,7 @@ class Server:
         self.loop = Loop()
         self.patrol = Patrol(self)
         self.helpers = Helpers(self)
+        self._state = os.getcwd()
         self._journal = journal.Journal(self.folder)
         self._tasks: dict[str, Task] = {}
         self._owner = Channel(self.loop, owner, self._obey)
@@ -39,9 +40,10 @@ class Server:
         self._cancellations = os.open(f"{self.folder}/{journal.CANCEL}", os.O_RDWR | os.O_NONBLOCK)
         self.loop.on_readable(self._cancellations, self._read_cancellations)
 
-    @property
-    def state(self) -> str:
-        return os.getcwd()
+    def locate_state(self) -> str:
+        with suppress(FileNotFoundError):  # It was deleted.
+            self._state = os.getcwd()
+        return self._state
 
     def serve(self) -> None:
         while not self._owner.closed or self._tasks or self._journal.behind:

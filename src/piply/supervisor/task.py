@@ -178,6 +178,8 @@ class Patrol:
     def _look(self) -> None:
         try:
             found = marks.find(self._tasks)
+            if len(found) < len(self._tasks):  # One look misses a process that forks and exits under it.
+                found |= marks.find(self._tasks)
         except OSError:  # Out of descriptors or processes: process groups must do.
             found = {}
         for mark, task in list(self._tasks.items()):

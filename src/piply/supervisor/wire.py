@@ -28,6 +28,16 @@ def take(buffer: bytearray) -> Iterator[Any]:
         yield message
 
 
+def receive(descriptor: int) -> Any:
+    """Wait for a message that no other follows."""
+    buffer = bytearray()
+    while data := os.read(descriptor, 1 << 16):
+        buffer += data
+        for message in take(buffer):
+            return message
+    raise EOFError
+
+
 def write_all(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:

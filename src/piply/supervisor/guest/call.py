@@ -15,28 +15,40 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_REHEARSALS = 10
+
 
 def serve(channel: int) -> int:
     """Gives the process's exit code."""
     if "numpy.random" in sys.modules:  # `random` reseeds itself after a fork.
         sys.modules["numpy.random"].seed()
-    request = _await_request(channel)
-    if request is None:
+    try:
+        wire.write_all(channel, wire.frame(os.getpid()))
+        request = wire.receive(channel)
+    except (ConnectionError, EOFError):  # It was a spare that nobody needed.
         return 0
     code = Call(channel, SimpleNamespace(**request)).run()
     shutdown.finish()
     return code
 
 
-def _await_request(channel: int) -> Any:
-    received = bytearray()
-    with suppress(ConnectionError):
-        wire.write_all(channel, wire.frame(os.getpid()))
-        while data := os.read(channel, 1 << 16):
-            received += data
-            for request in wire.take(received):
-                return request
-    return None
+def rehearse() -> None:
+    """Make a few calls in the helper itself.
+
+    What the interpreter sets up on first use (symbols, caches, specialised bytecode) then exists before
+    the fork, which takes a sixth off a small call.
+    """
+    script = os.path.join(os.path.dirname(__file__), "understudy.py")
+    request = SimpleNamespace(function="act", module=None, path=script, args=(), kwargs={}, import_paths=())
+    vars(request).update(cwd=".", env={}, unset=(), mark=None, bytecode={}, state="", output_file="")
+    path, argv = sys.path[:], sys.argv[:]
+    with open(os.devnull, "wb") as nobody:
+        for _ in range(_REHEARSALS):
+            Call(nobody.fileno(), request).run()
+            sys.modules.pop("understudy", None)
+    sys.path[:], sys.argv[:] = path, argv
+    os.environ.pop("PWD", None)
+    sources.local_modules.clear()
 
 
 class Call:
@@ -63,13 +75,19 @@ class Call:
 
     def _move_in(self) -> None:
         request = self._request
-        os.environ.update(request.env, PWD=request.cwd, **marks.wear(request.mark))
+        for name in request.unset:
+            os.environ.pop(name, None)
+        for name, value in {**request.env, "PWD": request.cwd, **marks.wear(request.mark)}.items():
+            os.environ[name] = value
+        sources.lent.update(request.bytecode)
         os.chdir(request.cwd)
         sources.search_first(request.import_paths)
 
     def _invoke(self) -> object:
         request = self._request
         function = functions.find(request.function, request.module, request.path)
+        if sources.unsaved:
+            self._tell("bytecode", sources.unsaved)
         self._tell("details", functions.describe(function))
         if functions.wants_context(function, len(request.args), request.kwargs):
             request.kwargs["context"] = self._context()

@@ -84,7 +84,7 @@ def describe(function: Any) -> dict[str, Any]:
         function = inner
     if not hasattr(function, "__qualname__"):
         function = type(function).__call__
-    code = getattr(function.__init__ if isinstance(function, type) else function, "__code__", None)
+    code = getattr(function, "__code__", None)
     module = getattr(function, "__module__", None)
     return {
         "func_module": module and str(module),

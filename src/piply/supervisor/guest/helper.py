@@ -1,6 +1,6 @@
 """A warm interpreter. It forks whenever the supervisor sends descriptors, and reports each fork's exit.
 
-It never sees a job: a fork reads its own, so nothing of one call is left in the memory of the next.
+A fork reads its own job, so no call's secrets or arguments are left in the memory of the next.
 """
 
 from __future__ import annotations
@@ -18,10 +18,6 @@ from itertools import count
 from .. import marks, wire
 from . import call, failures, shutdown, signature, sources
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
 
 class Helper:
     def __init__(self) -> None:
@@ -34,13 +30,18 @@ class Helper:
         self._woken, self._wake = os.pipe()
         os.set_blocking(self._wake, False)
 
-    def warm_up(self, modules: Sequence[str], import_paths: Sequence[str]) -> None:
+    def warm_up(self) -> None:
+        modules, import_paths, env = wire.receive(self._socket.fileno())
         self._watch(os.path.join(sys.prefix, "pyvenv.cfg"))
+        sources.install(on_load=None)
+        call.rehearse()
         sources.install(on_load=self._watch)
         sources.search_first(import_paths)
         for module in modules:
             _preload(module)
         sources.install(on_load=None)
+        sources.unsaved.clear()
+        os.environ.update(env)
         for folder in filter(sources.holds_packages, sys.path):
             self._watch(folder)
         shutdown.remember_open_files()
@@ -52,10 +53,10 @@ class Helper:
         _signal.signal(_signal.SIGCHLD, lambda *_: None)
         self._tell("ready")
         while True:
-            readable = select.select([self._woken, self._socket], [], [])[0]
+            readable = select.select([self._woken, self._socket.fileno()], [], [])[0]
             if self._woken in readable:
                 self._reap()
-            if self._socket in readable:
+            if self._socket.fileno() in readable:
                 order, rights, _, _ = self._socket.recvmsg(1, _socket.CMSG_SPACE(12))
                 if not order:
                     return
@@ -119,14 +120,11 @@ def _preload(module: str) -> None:
 
 
 def main() -> None:
-    divide = sys.argv.index("--")
-    modules, import_paths = sys.argv[1:divide], sys.argv[divide + 1 :]
-    del sys.argv[1:]
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
     # Preloaded libraries start threads, and look after them across a fork.
     warnings.filterwarnings("ignore", category=DeprecationWarning, module=__name__)
     helper = Helper()
-    helper.warm_up(modules, import_paths)
+    helper.warm_up()
     with suppress(ConnectionError):
         helper.serve()
     helper.kill_children()

@@ -30,7 +30,7 @@ def finish() -> None:
     atexit._run_exitfuncs()
     _flush(_open_files())
     # Globals with finalizers: a gzip file writes its trailer, a temporary file goes.
-    for name in sources.local_modules:
+    for name in list(sources.local_modules):
         sys.modules.pop(name, None)
     gc.collect()
     _flush([*_open_files(), *_preloaded_files])

@@ -20,6 +20,9 @@ _get_code_by_mtime = SourceFileLoader.get_code
 
 local_modules: dict[str, str] = {}
 """The file of each module that was loaded from outside the interpreter's own folders."""
+unsaved: dict[str, bytes] = {}
+"""Bytecode, by source file, that could not go to `__pycache__`. The supervisor lends it to later calls."""
+lent: dict[str, bytes] = {}
 
 
 def holds_packages(path: str) -> bool:
@@ -46,14 +49,17 @@ def _get_code_by_hash(loader: SourceFileLoader, path: str) -> CodeType:
     header = util.MAGIC_NUMBER + _CHECKED_BY_HASH + util.source_hash(source)
     cache = util.cache_from_source(path)
     with suppress(OSError, EOFError, ValueError):
-        cached = loader.get_data(cache)
+        cached = lent.get(path) or loader.get_data(cache)
         if cached.startswith(header):
             code: CodeType = marshal.loads(cached[len(header) :])
             if code.co_filename == path:
                 return code
     code = compile(source, path, "exec", dont_inherit=True)
-    if not sys.dont_write_bytecode:
-        loader.set_data(cache, header + marshal.dumps(code), _mode=os.stat(path).st_mode | 0o200)
+    compiled = header + marshal.dumps(code)
+    if sys.dont_write_bytecode or not os.access(os.path.dirname(path), os.W_OK):
+        unsaved[path] = compiled
+    else:
+        loader.set_data(cache, compiled, _mode=os.stat(path).st_mode | 0o200)
     return code
 
 
