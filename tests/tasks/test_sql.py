@@ -1,0 +1,94 @@
+import sqlite3
+import sys
+from contextlib import closing
+
+from tests.driver import shell
+from tests.servers import free_port
+
+
+def sql(query, *depends_on, connection="sqlite:///shop.db"):
+    return {"type": "sql", "connection": connection, "query": query, "depends_on": list(depends_on)}
+
+
+def test_statements_share_a_transaction_and_the_last_result_is_the_output(piply, run_tasks):
+    piply.write(
+        "load.sql",
+        """
+        BEGIN;
+        CREATE TABLE orders (who TEXT, note TEXT); -- a comment; with a semicolon
+        INSERT INTO orders VALUES ({who}, 'a;b'), ('{who}', '100%');
+        SELECT who, note, 1 AS n, 2 AS n, x'00ff' AS raw FROM orders;
+        CREATE INDEX by_who ON orders (who);
+        COMMIT;
+        """,
+    )
+    many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT %d) SELECT i FROM n"
+    run = run_tasks(
+        {
+            "load": {"type": "sql", "connection": "@shop", "path": "load.sql"},
+            "use": shell("echo {outputs.load.1.note}", "load"),
+            "undone": sql("DELETE FROM orders; SELECT * FROM misspelt", "load"),
+            "vacuum": sql("VACUUM", "load", connection="shop.db"),
+            "at_cap": sql(many % 10_000),
+            "past_cap": sql(many % 10_001),
+            "use_cut": shell("echo {outputs.past_cap.0.i}", "past_cap"),
+            "no_folder": sql("SELECT 1", connection="sqlite:///missing/shop.db"),
+        },
+        "--param=who=O'Brien",
+        workspace={"connections": {"shop": "sqlite:///{project_root}/shop.db"}},
+    )
+    assert run.output("load")[0] == {"who": "O'Brien", "note": "a;b", "n": 1, "n_2": 2, "raw": "00ff"}
+    assert run.output("use") == "100%"
+    assert "statement 2 of 2: no such table: misspelt" in run.failure("undone")
+    assert run.output("vacuum") is None
+    assert len(run.output("at_cap")) == 10_000
+    assert "more than 10,000 rows" in run.log("past_cap")
+    assert "was cut" in run.failure("use_cut")
+    assert "cannot open" in run.failure("no_folder")
+    with closing(sqlite3.connect(piply.root / "shop.db")) as db:
+        assert db.execute("SELECT count(*) FROM orders").fetchone() == (2,)
+
+
+def test_tasks_that_read_and_then_write_one_sqlite_file_take_turns(run_tasks):
+    add = sql("SELECT * FROM counter; UPDATE counter SET n = n + 1", "create")
+    adders = {f"add{number}": add for number in range(12)}
+    create = sql("CREATE TABLE counter AS SELECT 0 AS n")
+    run = run_tasks({"create": create, **adders, "total": sql("SELECT n FROM counter", *adders)})
+    assert run.output("total") == [{"n": 12}]
+
+
+def test_postgresql(run_tasks, postgres):
+    load = """
+        CREATE TABLE sales (who text, amount numeric, day date);
+        CREATE FUNCTION twice(n numeric) RETURNS numeric AS $$ BEGIN RETURN n * 2; END $$ LANGUAGE plpgsql;
+        INSERT INTO sales VALUES ({who}, {amount}, '{day}'::date);
+        SELECT who, twice(amount) AS amount, day FROM sales WHERE who LIKE 'O%' AND who = {who}
+    """
+    wrong = postgres.url.replace(postgres.password, "wrong-guess")
+    run = run_tasks(
+        {
+            "load": sql(load, connection=postgres.url),
+            "undone": sql("DELETE FROM sales; SELECT 1 / 0", "load", connection=postgres.url),
+            "vacuum": sql(
+                "VACUUM sales", "load", connection=postgres.url.replace("postgresql:", "postgres:")
+            ),
+            "percent": sql("SELECT 7 % 4 AS n", connection=postgres.url),
+            "password": sql("SELECT 1", connection=wrong),
+            "refused": sql("SELECT 1", connection=postgres.url.replace(str(postgres.port), str(free_port()))),
+            "dialect": sql("SELECT 1", connection="nosuchdb://127.0.0.1/x"),
+        },
+        *("--param=who=O'Brien", "--param=amount=1.10", "--param=day=2026-05-26"),
+    )
+    assert run.output("load") == [{"who": "O'Brien", "amount": "2.20", "day": "2026-05-26"}]
+    assert "statement 2 of 2: division by zero" in run.failure("undone")
+    assert postgres.query("SELECT who FROM sales") == [("O'Brien",)]
+    assert (run.output("vacuum"), run.output("percent")) == (None, [{"n": 3}])
+    assert "password authentication failed" in run.failure("password")
+    assert "wrong-guess" not in run.failure("password")
+    assert "Connection refused" in run.failure("refused")
+    assert "nosuchdb" in run.failure("dialect")
+
+
+def test_a_missing_driver_gives_the_command_that_installs_it(run_tasks):
+    run = run_tasks({"query": sql("SELECT 1", connection=f"mssql://127.0.0.1:{free_port()}/shop")})
+    assert run.failure("query").endswith(f"Run: {sys.executable} -m pip install 'pyodbc'")
