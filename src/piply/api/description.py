@@ -50,7 +50,7 @@ def _add(app: FastAPI, endpoint: Endpoint) -> None:
         """Only carries a signature."""
 
     route = endpoint.route
-    vars(shape)["__signature__"] = inspect.Signature(_parameters(endpoint))
+    vars(shape)["__signature__"] = inspect.Signature(list(_parameters(endpoint)))
     summary, _, details = (inspect.getdoc(endpoint.operation) or route.operation).partition("\n\n")
     app.add_api_route(
         route.path,

@@ -114,7 +114,8 @@ def _is_list(annotation: Any) -> bool:
 def _containers(annotation: Any) -> list[type]:
     """`list` for `list[str] | None`."""
     members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
-    return [origin for origin in map(get_origin, members) if hasattr(origin, "__contains__")]
+    origins: list[Any] = [get_origin(member) for member in members]
+    return [origin for origin in origins if hasattr(origin, "__contains__")]
 
 
 def _checked(

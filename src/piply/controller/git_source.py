@@ -1,4 +1,4 @@
-"""Keeps the recorded state equal to a git ref. A commit is whole already, so nothing here waits to be sure."""
+"""Keeps the recorded state equal to a git ref. A commit is whole, so nothing here waits to be sure."""
 
 import math
 import os

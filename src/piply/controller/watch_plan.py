@@ -63,7 +63,7 @@ def plan(roots: Collection[str], files: Iterable[str]) -> WatchPlan:
 
 
 def _cover(folder: str, trees: set[str], homes: set[str]) -> None:
-    """Take in the folder of an included or linked file. Beside a workspace's file, all of it may be included."""
+    """Take in an included or linked file's folder; beside a workspace file, with its subfolders."""
     top = folder
     while (parent := os.path.dirname(top)) != top and parent not in homes:
         top = parent

@@ -10,7 +10,7 @@ from watchdog.observers.api import BaseObserver
 
 from piply.controller import watch_plan
 from piply.controller.watch_plan import WatchPlan
-from piply.manifest.files import IGNORE_FILE, SUFFIXES
+from piply.manifest.walk import IGNORE_FILE, SUFFIXES
 
 # The kernel is not even asked about reads.
 _HEARD: list[type[events.FileSystemEvent]] = [

@@ -82,7 +82,9 @@ class Mirror:
         given = _CREDENTIALS.search(url)
         # A helper would be told to remember a password that came in the URL.
         forgetful = ["-c", "credential.helper="] if given and ":" in given[1] else []
-        options = ("--progress", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        # git would prune the target of a short name such as `main`, and then fail to update it.
+        prune = "--prune" if "*" in refspecs[0] else "--no-prune"
+        options = ("--progress", prune, "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         try:
             self._run(*forgetful, "fetch", *options, "--", url, *refspecs)
         except GitError as error:
