@@ -27,6 +27,7 @@ class Target:
         self.paths = paths
         self._state = state
         self.config = Path(config) if config else None
+        self.config_is_named = bool(config)
         if not (config or paths) and DEFAULT_CONFIG.is_file():
             self.config = DEFAULT_CONFIG
 

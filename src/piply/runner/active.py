@@ -16,8 +16,6 @@ from piply.store.task_runs import TaskRun
 from piply.supervisor.protocol import Exit, Output
 from piply.tasks.attempt import Attempt
 
-DEFAULT_PARALLEL_TASKS = 4
-
 
 class ActiveRun:
     """Built from the store alone, so a new run and an adopted one are the same thing."""
@@ -25,7 +23,6 @@ class ActiveRun:
     def __init__(self, db: Database, run: Run, now: float) -> None:
         self.run = run
         self.definition = pipelines.definition(db, run.definition)
-        self.slots: int = self.definition.get("max_parallel_tasks", DEFAULT_PARALLEL_TASKS)
         timeout = self.definition.get("timeout")
         self.deadline: float | None = (run.started_at or now) + timeout if timeout else None
         self._db = db
@@ -48,7 +45,9 @@ class ActiveRun:
         ids = {"task_id": node.id, "task_run_id": f"{self._values.data['run_id']}-{node.id}"}
         context = {**self._values.context, "runtime_task_id": node.id, "attempt": task.attempt}
         if node.entity_key is not None:
-            context.update(template_task_id=node.template_id, entity_key=node.entity_key, entities=node.entities)
+            context.update(
+                template_task_id=node.template_id, entity_key=node.entity_key, entities=node.entities
+            )
         return Attempt(
             key=self.key(task),
             task=node.task,
@@ -102,7 +101,9 @@ class ActiveRun:
             )
 
     def _may_retry(self) -> bool:
-        if self.run.cancel_reason or self.run.try_number > self.definition.get("retry", {}).get("attempts", 0):
+        if self.run.cancel_reason or self.run.try_number > self.definition.get("retry", {}).get(
+            "attempts", 0
+        ):
             return False
         return pipelines.get(self._db, self.run.pipeline_id, pruned_too=True).pruned_at is None
 
@@ -115,7 +116,9 @@ def selected(nodes: list[Node], inputs: Inputs) -> Collection[int] | None:
 def _upstream_outputs(db: Database, run: Run) -> dict[str, Output] | None:
     """What the parent run made, over what it was given in its turn."""
     parent = runs.find(db, run.parent_run_id) if run.parent_run_id else None
-    return {**(_upstream_outputs(db, parent) or {}), **task_runs.outputs(db, parent.number)} if parent else None
+    return (
+        {**(_upstream_outputs(db, parent) or {}), **task_runs.outputs(db, parent.number)} if parent else None
+    )
 
 
 def _keep_successes(db: Database, run: Run, nodes: list[Node], inputs: Inputs) -> list[TaskRun]:
@@ -135,7 +138,9 @@ def _keep_successes(db: Database, run: Run, nodes: list[Node], inputs: Inputs) -
             kept.append(_kept(node, task, earlier))
     outputs = task_runs.outputs(db, earlier.number)
     task_runs.save(db, run.number, kept)
-    task_runs.save_outputs(db, run.number, {t.task_id: outputs[t.task_id] for t in kept if t.task_id in outputs})
+    task_runs.save_outputs(
+        db, run.number, {t.task_id: outputs[t.task_id] for t in kept if t.task_id in outputs}
+    )
     return kept
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any, TypedDict
 
 from piply.plan import parameters
-from piply.plan.definition import Definition
+from piply.plan.definition import Definition, tenant_values
 from piply.store.runs import Run
 
 
@@ -50,7 +50,7 @@ class RunValues:
             parent={}, authored={}, data={}, params={}, timezone=_calendar(definition)
         )
         sensor = inputs.get("sensor", {})
-        tenant = dict.fromkeys(("tenant", "tenant_id"), run.tenant_id) if run.tenant_id else {}
+        tenant = tenant_values(definition, run.tenant_id)
         arrived = {**inherited["data"], **sensor.get("values", {}), **tenant}
         params = _accepted(definition, inputs.get("params", {}), arrived, inherited["authored"])
 
@@ -86,10 +86,14 @@ def _accepted(
     definition: Definition, given: Mapping[str, str], arrived: Mapping[str, Any], inherited: Mapping[str, str]
 ) -> dict[str, str]:
     # What arrived from elsewhere obeys a declaration of its name, and wins over the default.
-    declared = {name: arrived[name] for name in definition.get("params", {}) if isinstance(arrived.get(name), str)}
+    declared = {
+        name: arrived[name] for name in definition.get("params", {}) if isinstance(arrived.get(name), str)
+    }
     accepted = parameters.accept(definition, {**declared, **given}, {*arrived, *inherited})
     return {
-        name: value for name, value in accepted.items() if name in given or name in declared or name not in inherited
+        name: value
+        for name, value in accepted.items()
+        if name in given or name in declared or name not in inherited
     }
 
 

@@ -3,12 +3,22 @@
 from collections import Counter
 
 from piply.manifest.resource import Spec
+from piply.plan.definition import Definition
 from piply.runner.ready import Lane, Limit
 from piply.store import settings, task_runs
 from piply.store.database import Database
 
 ALL_TASKS: Limit = ("workspace", "max_parallel_tasks")
 DEFAULT_ALL_TASKS = 32
+DEFAULT_RUN_TASKS = 4
+
+
+def run_slots(definition: Definition) -> int:
+    return int(definition.get("max_parallel_tasks", DEFAULT_RUN_TASKS))
+
+
+def in_words(limit: Limit) -> str:
+    return "the Workspace's max_parallel_tasks" if limit == ALL_TASKS else "the {} '{}'".format(*limit)
 
 
 def lane(task: Spec) -> Lane:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from piply.errors import PiplyError
 from piply.manifest.resource import Spec
 from piply.store.folder import StateFolder
-from piply.supervisor.client import Supervisor
+from piply.supervisor.client import Supervisor, sweep
 from piply.supervisor.protocol import Exit, Job
 from piply.tasks.attempt import Attempt
 from piply.tasks.host import Host
@@ -17,10 +17,10 @@ from piply.tasks.prepare import is_slow, prepare
 
 class LocalExecutor:
     def __init__(self, folder: StateFolder, wake: Callable[[], None]) -> None:
-        self._state = folder.path
+        self._folder = folder
         self._host = Host(folder, dict(os.environ))
         self._wake = wake
-        self._own = Supervisor.spawn(self._state)
+        self._own = Supervisor.spawn(self._folder.path)
         self._supervisors = [self._own]
         self._attempts: dict[str, Attempt] = {}
         self._preparing: dict[str, str] = {}  # key: place
@@ -30,14 +30,14 @@ class LocalExecutor:
 
     def place(self, task: Spec) -> str:
         if not self._own.alive:
-            self._own = Supervisor.spawn(self._state)
+            self._own = Supervisor.spawn(self._folder.path)
             self._supervisors.append(self._own)
         return self._own.id
 
     def start(self, attempt: Attempt, place: str, time_left: float | None) -> None:
         self._attempts[attempt.key] = attempt
         self._preparing[attempt.key] = place
-        if is_slow(attempt):
+        if is_slow(attempt) or (attempt.commit and not (self._folder.checkouts / attempt.commit).is_dir()):
             self._in_background(lambda: self._prepared.append(self._prepare(attempt, time_left)))
         else:
             self._hand_over(self._prepare(attempt, time_left))
@@ -46,11 +46,11 @@ class LocalExecutor:
         new = {attempt.key: attempt for attempt in attempts if attempt.key not in self._attempts}
         if not new:
             return
-        if place == self._own.id:
+        if place == self._own.id and self._own.alive:
             # Committed by this very owner, which then failed before it could start them.
             self._exits.extend(Exit(key, "unstarted") for key in new)
         else:
-            supervisor = Supervisor.adopt(self._state, place, new.keys())
+            supervisor = Supervisor.adopt(self._folder.path, place, new.keys())
             self._supervisors.append(supervisor)
             self._supervised.update(dict.fromkeys(new, supervisor))
         self._attempts.update(new)
@@ -82,6 +82,9 @@ class LocalExecutor:
         if len(self._supervisors) > 1:
             self._let_go(keep={self._own, *self._supervised.values()})
 
+    def sweep(self, in_use: Collection[str]) -> None:
+        sweep(self._folder.path, in_use)
+
     def descriptors(self) -> list[int | None]:
         return [supervisor.fileno() for supervisor in self._supervisors if supervisor.alive]
 
@@ -97,6 +100,10 @@ class LocalExecutor:
 
     def _prepare(self, attempt: Attempt, time_left: float | None) -> Job | Exit:
         try:
+            if attempt.commit:
+                from piply.store import checkouts
+
+                checkouts.ensure(self._folder, attempt.commit)
             job = prepare(attempt, self._host)
         except Exception as error:  # a plugin's bug fails its task, not the runner
             return Exit(attempt.key, "failed", _words(error))

@@ -12,7 +12,11 @@ _FAILURES = ("failed", "interrupted", "cancelled")
 
 class Progress:
     def __init__(
-        self, nodes: list[Node], recorded: Iterable[TaskRun], now: float, selected: Collection[int] | None = None
+        self,
+        nodes: list[Node],
+        recorded: Iterable[TaskRun],
+        now: float,
+        selected: Collection[int] | None = None,
     ) -> None:
         self.nodes = nodes
         self.tasks = [TaskRun(node.position, node.id, node.priority, node.task.get("pool")) for node in nodes]
@@ -89,7 +93,9 @@ class Progress:
 
     def verdict(self) -> tuple[str, str | None]:
         """The finished run's status and reason. It is `cancelled` only if a halt cost it a task."""
-        failures = [self.tasks[position] for position in self._selected if self.tasks[position].status in _FAILURES]
+        failures = [
+            self.tasks[position] for position in self._selected if self.tasks[position].status in _FAILURES
+        ]
         if cancelled := [task for task in failures if task.status == "cancelled"]:
             return "cancelled", self.halt_reason or cancelled[0].reason
         failures = [task for task in failures if not self.nodes[task.position].task.get("allow_failure")]

@@ -61,7 +61,9 @@ class ReadyQueue:
         """The next task to start, with its slots taken."""
         while self._delayed and self._delayed[0][0] <= now:
             self.add(heapq.heappop(self._delayed)[1], now)
-        heaps = [heap for lane, heap in self._lanes.items() if heap and self._has_room(lane) and self._settle(heap)]
+        heaps = [
+            heap for lane, heap in self._lanes.items() if heap and self._has_room(lane) and self._settle(heap)
+        ]
         if not heaps:
             return None
         ticket = heapq.heappop(min(heaps, key=lambda heap: heap[0]))

@@ -18,7 +18,7 @@ from piply.runner.executor import Executor
 from piply.runner.local import LocalExecutor
 from piply.runner.ownership import Owner
 from piply.runner.ready import Limit, ReadyQueue, Ticket
-from piply.store import runs
+from piply.store import runs, task_runs
 from piply.store.database import Database
 from piply.store.runs import Run
 from piply.store.task_runs import TaskRun
@@ -27,6 +27,7 @@ from piply.supervisor.protocol import Exit
 SURVEY_INTERVAL = 1.0
 """Seconds between looks for what no commit announces: a dead owner, a pause that ran out."""
 POLL_INTERVAL = 0.05
+_SWEEP_INTERVAL = 60.0
 _TIMEOUT_MARGIN = 1.0  # lets a live owner, which can name the reason, enforce a run's timeout first
 
 
@@ -47,6 +48,7 @@ class Runner:
         self._exits: list[Exit] = []
         self._wanted: set[str] = set()
         self._room: dict[Limit, int] = {}
+        self._swept_at = -math.inf
         self._forget()
 
     def _forget(self) -> None:
@@ -57,6 +59,10 @@ class Runner:
         # A pool that is no longer declared holds nothing back.
         self._queue = ReadyQueue(lambda limit: self._room.get(limit, math.inf))
         self._survey_at = -math.inf
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._runs)
 
     @property
     def run_ids(self) -> list[str]:
@@ -144,6 +150,7 @@ class Runner:
         """Catch up with what others have done to the store."""
         self.owner.inherit(self._db, self._wanted)
         self._wanted.clear()
+        self._sweep(now)
         self._room = limits.room(self._db, except_owner=self.owner.name)
         known = {active.run.id: active for active in self._runs.values()}
         for run_id, cancel_reason in runs.owned_and_running(self._db, self.owner.name).items():
@@ -157,6 +164,11 @@ class Runner:
         self._admit(runs.pipelines_with_a_queue(self._db), now)
         for active in self._runs.values():
             self._survey_by(active.deadline, now)
+
+    def _sweep(self, now: float) -> None:
+        if abs(now - self._swept_at) > _SWEEP_INTERVAL:
+            self._swept_at = now
+            self._executor.sweep(task_runs.places_in_use(self._db))
 
     def _survey_by(self, instant: float | None, now: float) -> None:
         if instant is not None and instant > now:
@@ -176,7 +188,7 @@ class Runner:
             self.survey_soon()
             return
         self._runs[run.number] = self._touched[run.number] = active
-        self._queue.open_run(run.number, active.slots)
+        self._queue.open_run(run.number, limits.run_slots(active.definition))
         self._survey_by(active.deadline, now)
         running = [task for task in active.progress.tasks if task.status == "running"]
         for task in running:

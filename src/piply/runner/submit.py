@@ -73,9 +73,8 @@ def resubmit(
     owner: str | None = None,
 ) -> Run:
     """Queue the next try of a finished run, with its definition unless `latest` gives another."""
-    run = Run(
-        *earlier[: Run._fields.index("status")],
-    )._replace(
+    run = earlier._replace(
+        **Run._field_defaults,  # all that came of the earlier try
         id=_new_id(),
         trigger="retry",
         by_person=by_person,
@@ -114,7 +113,16 @@ def trigger_downstream(db: Database, parent: Run, values: RunValues, name: str, 
         events.record(db, now, f"pipeline/{name}", "TriggerSkipped", message, warning=True)
         return
     inputs = Inputs(inherited=values.bequest())
-    submit(db, pipeline, now, "pipeline", tenant_id=parent.tenant_id, inputs=inputs, parent=parent, owner=parent.owner)
+    submit(
+        db,
+        pipeline,
+        now,
+        "pipeline",
+        tenant_id=parent.tenant_id,
+        inputs=inputs,
+        parent=parent,
+        owner=parent.owner,
+    )
 
 
 def _queue(db: Database, run: Run) -> Run:

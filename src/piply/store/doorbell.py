@@ -28,16 +28,15 @@ class Doorbell:
         path.unlink(missing_ok=True)
         os.mkfifo(path, 0o600)
         # Being a writer too keeps the pipe from reading as ended between rings.
-        self._descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+        self._descriptor = os.open(path, os.O_RDWR)
 
-    def fileno(self) -> int:
-        return self._descriptor
+    def wait(self) -> set[str]:
+        """Block until it rings, and return the topics."""
+        return set(os.read(self._descriptor, 1 << 16).decode().split())
 
-    def heard(self) -> set[str]:
-        try:
-            return set(os.read(self._descriptor, 1 << 16).decode().split())
-        except BlockingIOError:
-            return set()
+    def nudge(self) -> None:
+        """End a `wait`, even if the pipe's name is gone."""
+        os.write(self._descriptor, b"\n")
 
     def close(self) -> None:
         os.close(self._descriptor)

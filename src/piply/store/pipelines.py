@@ -89,5 +89,7 @@ def definition(db: Database, digest: str) -> Definition:
 
 
 def tenant(db: Database, digest: str) -> str | None:
-    name: str | None = db.value("SELECT json_extract(body, '$.tenant') FROM definitions WHERE digest = ?", [digest])
+    name: str | None = db.value(
+        "SELECT json_extract(body, '$.tenant') FROM definitions WHERE digest = ?", [digest]
+    )
     return name

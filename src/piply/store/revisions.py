@@ -48,6 +48,11 @@ def latest(db: Database) -> Revision | None:
     return next(iter(newest(db, limit=1)), None)
 
 
+def of_commit(db: Database, commit_id: str) -> Revision | None:
+    row = db.row("SELECT * FROM revisions WHERE commit_id = ? ORDER BY number DESC LIMIT 1", [commit_id])
+    return Revision(*row) if row else None
+
+
 def keep_replaced(db: Database, number: int, keys: Iterable[str]) -> None:
     """Copy resources, or their absence, before revision `number` overwrites them."""
     db.execute_many(

@@ -75,7 +75,11 @@ def newest(
     limit: int,
 ) -> list[Run]:
     """A page of history, newest first."""
-    filters: list[tuple[str, object]] = [("status = ?", status), ("tenant_id = ?", tenant_id), ("number < ?", before)]
+    filters: list[tuple[str, object]] = [
+        ("status = ?", status),
+        ("tenant_id = ?", tenant_id),
+        ("number < ?", before),
+    ]
     if pipeline_ids is not None and len(pipeline_ids) == 1:
         filters.append(("pipeline_id = ?", pipeline_ids[0]))  # its index is already in order
     elif pipeline_ids is not None:
@@ -116,11 +120,13 @@ def followers(db: Database, run_id: str) -> list[Run]:
     )
 
 
-def last_of_each_pipeline(db: Database) -> dict[str, tuple[str, str, float]]:
+def last_of_each_pipeline(db: Database, only: str | None = None) -> dict[str, tuple[str, str, float]]:
     """The id, status and time of each pipeline's newest run."""
     rows = db.rows(
         """SELECT name, id, status, coalesce(started_at, created_at) FROM pipelines
-           JOIN runs ON number = (SELECT max(number) FROM runs WHERE pipeline_id = name)"""
+           JOIN runs ON number = (SELECT max(number) FROM runs WHERE pipeline_id = name)
+           WHERE ?1 IS NULL OR name = ?1""",
+        [only],
     )
     return {row[0]: row[1:] for row in rows}
 
@@ -194,7 +200,8 @@ def claim_running(db: Database, owner: str) -> None:
 
 def start(db: Database, run: Run, owner: str, now: float) -> Run:
     db.execute(
-        "UPDATE runs SET status = 'running', owner = ?, started_at = ? WHERE number = ?", [owner, now, run.number]
+        "UPDATE runs SET status = 'running', owner = ?, started_at = ? WHERE number = ?",
+        [owner, now, run.number],
     )
     return run._replace(status="running", owner=owner, started_at=now)
 
@@ -213,5 +220,8 @@ def cancel(db: Database, run: Run, now: float, reason: str) -> None:
     if run.status == "queued":
         end(db, run, now, "cancelled", reason)
     elif run.status == "running":
-        db.execute("UPDATE runs SET cancel_reason = coalesce(cancel_reason, ?) WHERE number = ?", [reason, run.number])
+        db.execute(
+            "UPDATE runs SET cancel_reason = coalesce(cancel_reason, ?) WHERE number = ?",
+            [reason, run.number],
+        )
         db.announce("runs")

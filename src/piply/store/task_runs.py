@@ -70,7 +70,10 @@ _SAVE = f"INSERT OR REPLACE INTO task_runs VALUES (?{', ?' * len(TaskRun.__slots
 def save(db: Database, run_number: int, tasks: Iterable[TaskRun]) -> None:
     db.execute_many(
         _SAVE,
-        [(run_number, *_plain_columns(task), _json(task.details), _json(task.earlier_attempts)) for task in tasks],
+        [
+            (run_number, *_plain_columns(task), _json(task.details), _json(task.earlier_attempts))
+            for task in tasks
+        ],
     )
 
 
@@ -112,7 +115,15 @@ def save_outputs(db: Database, run_number: int, outputs: Mapping[str, Output]) -
     db.execute_many(
         "INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?)",
         [
-            (run_number, task_id, output.json, output.pickle, output.file, _storable(output.shown), output.cut)
+            (
+                run_number,
+                task_id,
+                output.json,
+                output.pickle,
+                output.file,
+                _storable(output.shown),
+                output.cut,
+            )
             for task_id, output in outputs.items()
         ],
     )
@@ -128,4 +139,7 @@ def outputs(db: Database, run_number: int, task_id: str | None = None) -> dict[s
             WHERE run = ?1 AND {"?2 IS NULL" if task_id is None else "task_id = ?2"} ORDER BY rowid""",
         [run_number, task_id],
     )
-    return {task_id: Output(text, pickle, file, shown, bool(cut)) for task_id, text, pickle, file, shown, cut in rows}
+    return {
+        task_id: Output(text, pickle, file, shown, bool(cut))
+        for task_id, text, pickle, file, shown, cut in rows
+    }

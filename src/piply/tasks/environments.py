@@ -35,6 +35,7 @@ class BuildProblem(NamedTuple):
     pipeline: str
     task: str
     message: str
+    since: float
 
 
 def provide(wanted: Spec, launch: Launch) -> Path:
@@ -68,7 +69,7 @@ def problems(folder: StateFolder, definitions: Mapping[str, Spec] | None = None)
             definitions is None or tasks.get(task, {}).get("python") == record["python"]
         ):
             fallback = " The last good environment is used." if record["build"] else ""
-            found.append(BuildProblem(pipeline, task, record["problem"] + fallback))
+            found.append(BuildProblem(pipeline, task, record["problem"] + fallback, record["written"]))
     return sorted(found)
 
 
@@ -177,7 +178,8 @@ def _remove_unused(root: Path) -> None:
 
 
 def _records(root: Path) -> list[dict[str, Any]]:
-    return [json.loads(file.read_text()) for file in root.glob("tasks/*.json")]
+    files = root.glob("tasks/*.json")
+    return [{**json.loads(file.read_text()), "written": file.stat().st_mtime} for file in files]
 
 
 def _replace(file: Path, text: str) -> None:

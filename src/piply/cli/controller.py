@@ -1,0 +1,142 @@
+"""`start` and `stop`."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import time
+from contextlib import closing
+
+import click
+from click.core import ParameterSource
+
+from piply.cli.output import note
+from piply.cli.target import Target, paths_option, with_target
+from piply.controller.reconciler import Reconciler
+from piply.errors import PiplyError
+from piply.manifest.units import parse_duration
+from piply.operations import control, status
+from piply.operations.project import Project
+
+_DETACHED = "PIPLY_DETACHED"
+
+
+@click.command()
+@paths_option
+@click.option("--git", "url", metavar="URL", help="A repository to deploy from.")
+@click.option("--ref", default="main", show_default=True, help="Its branch, tag or commit.")
+@click.option("--path", default=".", show_default=True, help="Where its manifests are.")
+@click.option("--interval", default="30s", show_default=True, help="How often to fetch.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one."
+)
+@click.option("-d", "--detach", is_flag=True, help="Go into the background.")
+@click.option("--reload", is_flag=True, hidden=True, expose_value=False)  # mr-piply's; always on here
+@with_target()
+def start(
+    target: Target,
+    paths: tuple[str, ...],
+    url: str | None,
+    ref: str,
+    path: str,
+    interval: str,
+    host: str,
+    port: int,
+    detach: bool,
+) -> None:
+    """Run the controller: watch the manifests, fire schedules and sensors, and serve the status page."""
+    from piply.api.server import Server
+    from piply.controller import concerns
+    from piply.controller.controller import Controller
+
+    project = target.project
+    if detach and not os.environ.pop(_DETACHED, None):
+        _detach(project)
+        return
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("piply").setLevel(logging.INFO)
+    sources = _sources(target, url, ref, path, interval)
+    with closing(Controller(project)) as controller:
+        controller.add([*sources, *concerns.standing(project)])
+        server = Server(project, host, port, loops=controller.loops)
+        controller.url = server.url
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: controller.stop())
+        gc.set_threshold(5_000, 10, 10)
+        server.start()
+        note(f"piply is running as pid {os.getpid()}, with its state in {project.folder.path}: {server.url}")
+        try:
+            controller.run()
+        finally:
+            server.stop()
+    if left := _left_running(control.tasks_running(project)):
+        note(left)
+
+
+def _sources(target: Target, url: str | None, ref: str, path: str, interval: str) -> list[Reconciler]:
+    from piply.controller.folder_source import FolderSource
+    from piply.controller.git_source import GitSource
+
+    sources: list[Reconciler] = []
+    context = click.get_current_context()
+    # Beside --git, a piply.yaml that merely lies here is not wanted.
+    config = target.config if not url or target.config_is_named else None
+    if target.paths or config:
+        sources.append(FolderSource(target.project, target.paths, config))
+    if url:
+        try:
+            sources.append(GitSource(target.project, url, ref, path, parse_duration(interval)))
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--interval") from None
+    elif any(
+        context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        for name in ("ref", "path", "interval")
+    ):
+        raise click.UsageError("--ref, --path and --interval go with --git. To watch a folder, give -f.")
+    return sources
+
+
+def _detach(project: Project) -> None:
+    import subprocess
+
+    project.create()
+    log = project.folder.path / "controller.log"
+    with log.open("a+", encoding="utf-8", errors="replace") as file:
+        start_of_ours = file.tell()
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "piply", *sys.argv[1:]],
+            env={**os.environ, _DETACHED: "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        )
+        while (up := status.controller(project))["pid"] != child.pid or not up["url"]:
+            if child.poll() is not None:
+                file.seek(start_of_ours)
+                raise PiplyError(file.read().strip().removeprefix("error: "))
+            time.sleep(0.02)
+    click.echo(f"piply is running as pid {child.pid}, with its log in {log}: {up['url']}")
+
+
+@click.command()
+@click.option("--drain", is_flag=True, help="Start no more runs, and wait for the running ones.")
+@click.option("--cancel", is_flag=True, help="Cancel the running runs first.")
+@with_target()
+def stop(target: Target, drain: bool, cancel: bool) -> None:
+    """Stop the controller. Running tasks carry on, and the next controller adopts them."""
+    if drain and cancel:
+        raise click.UsageError("Give --drain or --cancel, not both.")
+    stopped = control.stop(target.project, "drain" if drain else "cancel" if cancel else "leave")
+    click.echo(
+        f"Stopped the controller (pid {stopped['pid']})." if stopped["pid"] else "No controller is running."
+    )
+    if left := _left_running(stopped["tasks_running"]):
+        click.echo(left)
+
+
+def _left_running(count: int) -> str | None:
+    tasks = "1 task is" if count == 1 else f"{count} tasks are"
+    return f"{tasks} still running, for the next `piply start` to adopt." if count else None

@@ -1,0 +1,112 @@
+"""`run`, `retry` and `cancel`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from piply.cli.follow import follow, verdict
+from piply.cli.output import note, output_option, print_data
+from piply.cli.target import Target, pipeline_argument, with_target
+from piply.operations import launch, runs
+from piply.operations.following import Family, StandIn
+from piply.operations.runs import RunSummary
+
+Command = Callable[..., Any]
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"write NAME=VALUE, not '{pair}'")
+        if params.setdefault(name, value) != value:
+            raise click.BadParameter(f"'{name}' is given twice")
+    return params
+
+
+def value_options(command: Command) -> Command:
+    command = click.option(
+        "--param",
+        "params",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_pairs,
+        help="A parameter. Repeatable.",
+    )(command)
+    return click.option("--tenant", help="Sets {tenant} and {tenant_id}.")(command)
+
+
+def waiting_options(command: Command) -> Command:
+    command = click.option("--logs", is_flag=True, help="Print what tasks print, as they run.")(
+        output_option(command)
+    )
+    return click.option(
+        "--wait/--detach", default=True, help="Wait for the end (the default), or only queue."
+    )(command)
+
+
+mode_option = click.option(
+    "--mode",
+    type=click.Choice(["resume", "startover"]),
+    default="resume",
+    help="Keep the tasks that succeeded (the default), or run all again.",
+)
+latest_option = click.option("--latest", is_flag=True, help="Use the pipeline as it is now, not as it was.")
+
+
+def see_through(target: Target, queued: RunSummary, *, wait: bool, output: str | None, logs: bool) -> None:
+    if wait:
+        follow(target, [queued["id"]], output, logs=logs)
+    elif not print_data(queued, output):
+        click.echo(f"run/{queued['id']}" if output == "name" else verdict(queued))
+
+
+@click.command()
+@pipeline_argument
+@value_options
+@waiting_options
+@with_target()
+def run(target: Target, name: str, tenant: str | None, params: dict[str, str], **waiting: Any) -> None:
+    """Run a pipeline now, with or without a controller. Ctrl-C cancels."""
+    target.apply_config()
+    see_through(target, target.call(launch.run, name, params, tenant), **waiting)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@mode_option
+@latest_option
+@waiting_options
+@with_target()
+def retry(target: Target, **options: Any) -> None:
+    """Try a finished run again, with the definition and values that it had."""
+    retry_run(target, **options)
+
+
+def retry_run(
+    target: Target, run_id: str, mode: launch.Mode, latest: bool, task_id: str | None = None, **waiting: Any
+) -> None:
+    if latest:
+        target.apply_config()
+    queued = target.call(launch.retry, run_id, mode, task_id, latest)
+    if queued["outdated"]:
+        note(
+            "The pipeline has changed since this run. This try keeps the old definition; --latest takes the new."
+        )
+    see_through(target, queued, **waiting)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@output_option
+@with_target()
+def cancel(target: Target, run_id: str, output: str | None) -> None:
+    """Cancel a run, and wait until its tasks have stopped."""
+    run_id = target.call(launch.cancel, run_id)["id"]
+    family = Family(
+        [run_id], lambda each, cursor: {**target.call(runs.progress, each, cursor), "followers": []}
+    )
+    *_, last = StandIn(None if target.server else target.project, reach="named").follow(family)
+    see_through(target, last["run"], wait=False, output=output, logs=False)

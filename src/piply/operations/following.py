@@ -1,0 +1,84 @@
+"""Waiting for runs, with their retries and downstream runs; and executing them when no controller will."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from piply.operations.project import Project
+from piply.operations.runs import RunProgress, RunSummary
+from piply.runner.ownership import Owner, Reach, controller_pid
+from piply.runner.runner import Runner
+
+_GLANCE = 0.05
+_AT_ONCE = 64
+"""How many runs of a long backfill are looked at in one pass. They start oldest first."""
+
+
+class Family:
+    """Some runs and all that follows from them."""
+
+    def __init__(self, run_ids: Iterable[str], fetch: Callable[[str, int], RunProgress]) -> None:
+        self.runs: dict[str, RunSummary] = {}
+        self.awaited = dict.fromkeys(run_ids, -1)
+        self._fetch = fetch
+
+    def look(self) -> Iterator[RunProgress]:
+        for run_id in list(self.awaited)[:_AT_ONCE]:
+            news = self._fetch(run_id, self.awaited[run_id])
+            self.runs[run_id], self.awaited[run_id] = news["run"], news["cursor"]
+            if news["run"]["ended_at"] or news["held"]:
+                del self.awaited[run_id]
+                self.awaited.update(
+                    {follower: -1 for follower in news["followers"] if follower not in self.runs}
+                )
+            yield news
+
+    def last_try(self, run_id: str) -> RunSummary:
+        retries = [run for run in self.runs.values() if run["retry_of"] == run_id]
+        return self.last_try(retries[-1]["id"]) if retries else self.runs[run_id]
+
+    def failures(self) -> list[RunSummary]:
+        """The runs whose last try ended badly."""
+        retried = {run["retry_of"] for run in self.runs.values()}
+        ended = [run for run in self.runs.values() if run["ended_at"] and run["id"] not in retried]
+        return [run for run in ended if run["status"] != "success"]
+
+
+class StandIn:
+    """Owns runs for as long as someone waits for them and no controller is up."""
+
+    def __init__(self, project: Project | None, reach: Reach = "orphans") -> None:
+        """Without a project the controller is a remote one, and there is nothing to do but wait."""
+        self._project = project
+        self._reach: Reach = reach
+        self.runner: Runner | None = None
+
+    def follow(self, family: Family) -> Iterator[RunProgress]:
+        """Yield the family's news until none of it is awaited."""
+        cost = 0.0
+        try:
+            while family.awaited:
+                # Looking at a huge run is costly, and must not slow it down.
+                self._work(list(family.awaited), max(_GLANCE, 10 * cost))
+                began = time.thread_time()
+                yield from family.look()
+                cost = time.thread_time() - began
+        finally:
+            if self.runner:
+                self.runner.close()
+
+    def _work(self, awaited: list[str], seconds: float) -> None:
+        project = self._project
+        if project and not controller_pid(project.folder):
+            self.runner = self.runner or Runner(project.db, Owner(project.folder, self._reach))
+            self.runner.claim(awaited)
+        if not (project and self.runner):
+            time.sleep(seconds)
+            return
+        self.runner.survey_soon()  # a cancel from this process is on the runner's own connection
+        end = time.monotonic() + seconds
+        while True:
+            was_busy = self.runner.busy
+            again = self.runner.turn(project.clock())
+            if (left := end - time.monotonic()) <= 0 or (was_busy and not self.runner.busy):
+                return
+            self.runner.wait(min(left, again - project.clock()))

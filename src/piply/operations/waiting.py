@@ -1,0 +1,78 @@
+"""Why a run or a task is waiting. Worked out when asked, so that it is never out of date."""
+
+from functools import cached_property
+
+from piply.operations.project import Project
+from piply.operations.times import iso
+from piply.plan.definition import Definition
+from piply.plan.graph import Node
+from piply.runner import limits
+from piply.runner.ownership import is_attended
+from piply.store import pipelines, runs
+from piply.store.runs import Run
+from piply.store.task_runs import TaskRun
+
+_NAMED = 3
+
+
+def hold_on(project: Project, run: Run) -> str | None:
+    """The pause that keeps a queued run from starting."""
+    if run.status != "queued" or run.by_person:
+        return None
+    return pipelines.get(project.db, run.pipeline_id, pruned_too=True).hold(project.clock())
+
+
+def run_reason(project: Project, run: Run) -> str | None:
+    if run.ended_at is not None:
+        return run.reason
+    if hold := hold_on(project, run):
+        return f"waiting while {hold}"
+    if not is_attended(project.folder, run):
+        return "waiting for a controller: run `piply start`"
+    if run.status == "running":
+        return run.cancel_reason and f"stopping: {run.cancel_reason}"
+    if run.not_before and run.not_before > project.clock():
+        return f"waiting out the retry delay, until {iso(round(run.not_before))}"
+    limit = pipelines.get(project.db, run.pipeline_id, pruned_too=True).max_concurrent_runs
+    if runs.count_active(project.db, "running", run.pipeline_id) >= limit:
+        return f"waiting for another run to end (max_concurrent_runs is {limit})"
+    return "about to start"
+
+
+class TaskReasons:
+    def __init__(self, project: Project, definition: Definition, tasks: dict[int, TaskRun]) -> None:
+        self._project = project
+        self._tasks = tasks
+        self._slots = limits.run_slots(definition)
+
+    def __call__(self, node: Node) -> str | None:
+        task = self._tasks[node.position]
+        if task.status == "pending":
+            return self._awaited(node)
+        if task.status != "queued":
+            return task.reason
+        return "; ".join(filter(None, [task.reason, self._obstacle(node, task)]))
+
+    def _awaited(self, node: Node) -> str:
+        needs = [self._tasks[need] for need in node.needs if need in self._tasks]
+        names = [need.task_id for need in needs if not need.ended]
+        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        return f"waiting for {', '.join(names[:_NAMED]) or 'the run to reach it'}{more}"
+
+    def _obstacle(self, node: Node, task: TaskRun) -> str:
+        if task.ready_at and task.ready_at > self._project.clock():
+            return f"waiting out the retry delay, until {iso(round(task.ready_at))}"
+        for limit in reversed(limits.lane(node.task)):
+            if self._room.get(limit, 1) <= 0:
+                return f"waiting for a slot in {limits.in_words(limit)}"
+        if self._running >= self._slots:
+            return f"waiting for a slot in the run (max_parallel_tasks is {self._slots})"
+        return "ready to start"
+
+    @cached_property
+    def _room(self) -> dict[tuple[str, str], int]:
+        return limits.room(self._project.db)
+
+    @cached_property
+    def _running(self) -> int:
+        return sum(task.status == "running" for task in self._tasks.values())
