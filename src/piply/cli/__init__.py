@@ -15,7 +15,12 @@ COMMANDS = {
     "Deploy": {
         "init": ("init.init", "Write a small working project"),
         "validate": ("apply.validate", "Check manifests"),
+        "diff": ("diff.diff", "Show what an apply would do"),
         "apply": ("apply.apply", "Make the recorded state equal to the manifests"),
+        "delete": ("revisions.delete", "Prune resources by name"),
+        "history": ("revisions.history", "List revisions, or show one"),
+        "rollback": ("revisions.rollback", "Bring an earlier revision back"),
+        "export": ("export.export", "Print what is recorded, as manifests"),
     },
     "Operate": {
         "start": ("controller.start", "Run the controller, the API and the status page"),

@@ -9,7 +9,7 @@ from piply.errors import ConflictError
 from piply.operations.applying import transition
 from piply.operations.applying.landing import Cause, land
 from piply.operations.applying.proposal import Options, Proposal
-from piply.operations.applying.snapshot import Commit, Snapshot
+from piply.operations.applying.snapshot import Commit, Snapshot, read_text
 from piply.operations.project import Project
 from piply.store import sources
 
@@ -24,6 +24,21 @@ class Applied(TypedDict):
     changed: bool
     dry_run: bool
     resources: list[Outcome]
+
+
+def apply(
+    project: Project,
+    manifests: bytes,
+    source: str | None = None,
+    prune: bool = True,
+    force: bool = False,
+    take_over: bool = False,
+    if_revision: int | None = None,
+    dry_run: bool = False,
+) -> Applied:
+    """Apply the YAML in the body. Without a `source` name nothing is pruned."""
+    options = Options(prune, force, take_over, if_revision)
+    return apply_snapshot(project, read_text(manifests, source), options, dry_run=dry_run)
 
 
 def plan(project: Project, snapshot: Snapshot, options: Options | None = None) -> Proposal:

@@ -13,6 +13,9 @@ from piply.plan.overrides import DEFAULT_TASK_TYPE, deploy
 Definition = dict[str, Any]
 """All that a run needs, as plain JSON. Definitions share their parts, so never change one."""
 
+FOLDER_ANNOTATION = "piply/folder"
+"""Stands in for the folder of a resource's file, so that an export means the same wherever it is saved."""
+
 HOOKS = ("on_render", "on_finish", "on_failure")
 
 _FOR_TASKS = ("python", "queue")
@@ -132,7 +135,7 @@ class Surroundings:
         self.spec: Spec = workspace.spec if workspace else {}
         self._defaults: Spec = self.spec.get("defaults", {})
         self._timezone = self.spec.get("timezone") or self._defaults.get("timezone", "UTC")
-        home = _folder_of(workspace) if workspace else "."
+        home = folder_of(workspace) if workspace else "."
         self.base = recorded(home, posixpath.expanduser(self.spec.get("workspace", ".")))
         self._dotenv = [] if home == "." else [home]
         self.given = self._for_every_pipeline()
@@ -140,7 +143,7 @@ class Surroundings:
 
     def folder(self, resource: Resource) -> str:
         """Where the relative paths of a resource start."""
-        return self.base if self.resource else _folder_of(resource)
+        return self.base if self.resource else folder_of(resource)
 
     def define(self, origin: Origin) -> Definition:
         resource, template, spec = origin
@@ -263,7 +266,9 @@ def _fill_early(definition: Definition) -> None:
         schedule["timezone"] = fill(schedule["timezone"], definition, {})
 
 
-def _folder_of(resource: Resource) -> str:
+def folder_of(resource: Resource) -> str:
+    if FOLDER_ANNOTATION in resource.annotations:
+        return posixpath.normpath(resource.annotations[FOLDER_ANNOTATION])
     return resource.file.rpartition("/")[0] or ("/" if resource.file.startswith("/") else ".")
 
 

@@ -1,4 +1,4 @@
-"""The recorded resources, and which files need no parsing. A key is `pipeline/`, `template/` or `workspace/NAME`."""
+"""The recorded resources, by keys such as `pipeline/NAME`, and which files need no parsing."""
 
 import json
 from collections.abc import Iterable, Mapping

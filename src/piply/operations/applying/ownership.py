@@ -59,7 +59,7 @@ class Watchers:
     def refuse(self, record: Record, what: str) -> None:
         if source := self.of(record):
             raise ConflictError(
-                f"cannot {what} {record.key}: the controller watches {spoken(source)}, which alone changes it. "
+                f"cannot {what} {record.key}: it belongs to {spoken(source)}, which the controller watches. "
                 f"Edit {record.file.removeprefix(f'{GIT_ROOT}/')} instead."
             )
 

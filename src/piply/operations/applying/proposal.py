@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from piply.errors import ConflictError, ManifestError, Problem
-from piply.manifest.resource import Fault
+from piply.manifest.resource import Fault, Resource
 from piply.operations.applying import transition
 from piply.operations.applying.ownership import Territory, spoken
 from piply.operations.applying.snapshot import STREAM, Snapshot, read_paths
@@ -26,7 +26,7 @@ class Options(NamedTuple):
     take_over: bool = False
     if_revision: int | None = None
     implicit: bool = False
-    """No one asked for this apply. It may be empty, and does not look again for unchanged pipelines' scripts."""
+    """No one typed this apply. It may be empty, and unchanged pipelines' scripts are not looked for."""
 
 
 class Proposal:
@@ -46,7 +46,7 @@ class Proposal:
         self._territory = Territory(folder, snapshot, before.roots, in_use)
         self._held = {key for key, record in before.records.items() if self._territory.holds(record)}
         self._problems: list[Problem] = []
-        self._repeats: list[Fault] = []
+        self._faults: list[Fault] = []
         self._keys_by_file: dict[str, set[str]] = {}
         self.declared = self._declarations()
         self.transition = self._transition()
@@ -94,7 +94,7 @@ class Proposal:
 
     @cached_property
     def parsed_files(self) -> dict[str, str]:
-        """The files that will have exactly their own resources recorded, so that their digest can stand for them."""
+        """The files whose recorded resources will be just their own, so that a digest can stand for them."""
         recorded = _by_file(self.transition.after)
         return {
             file: self.snapshot.digest(file)
@@ -112,7 +112,7 @@ class Proposal:
                     records = [record.owned_by(owner) for record in recorded.get(file, ())]
                 else:
                     resources, problems = self.snapshot.parse(file)
-                    records = [Record.of(resource, owner) for resource in resources]
+                    records = [self._record(resource, owner) for resource in resources]
                     self._problems += problems
                 self._keys_by_file[file] = {record.key for record in records}
                 for record in records:
@@ -120,9 +120,21 @@ class Proposal:
                         self._repeat(first, record)
         return declared
 
+    def _record(self, resource: Resource, owner: str) -> Record:
+        if definition.FOLDER_ANNOTATION not in resource.annotations:
+            return Record.of(resource, owner)
+        old = self._before.records.get(key_of(resource))
+        from piply.operations.applying import exported
+
+        new = Record.of(exported.restored(resource, old), owner)
+        self._faults += exported.still_hidden(new.resource)
+        # An exported copy that says nothing new is no rival of its original.
+        is_foreign = old and old.key not in self._held and not self.options.take_over
+        return old if old and is_foreign and exported.is_copy(new, old) else new
+
     def _repeat(self, first: Record, second: Record) -> None:
         faults = definition.resolve([first.resource, second.resource]).faults
-        self._repeats += (fault for fault in faults if not fault.path)
+        self._faults += (fault for fault in faults if not fault.path)
 
     def _transition(self) -> Transition:
         before = self._before
@@ -150,7 +162,7 @@ class Proposal:
         on_disk: dict[str, set[str]] = {}
         for key, new in self.declared.items():
             old = self._before.records.get(key)
-            if not old or key in self._held:
+            if not old or old is new or key in self._held:
                 continue
             if old.source == new.source and old.file not in on_disk:
                 on_disk[old.file] = self._keys_on_disk(old.file)
@@ -175,7 +187,7 @@ class Proposal:
         documents = {file: each for file, each in self.snapshot.documents.items() if file != STREAM}
         if all(each.key in self.declared for each in self.transition.after.values() if each.file == STREAM):
             documents = self.snapshot.documents
-        transition.report([*self._repeats, *faults], documents, self._problems)
+        transition.report([*self._faults, *faults], documents, self._problems)
 
     def _not_mere_echoes(self, faults: list[Fault]) -> list[Fault]:
         """Leave out what may be wrong only because a malformed resource is missing from the set."""

@@ -1,7 +1,7 @@
 """Manifests as they were at one moment: read once, then compared, planned or applied."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,7 +67,11 @@ def read_paths(
     problems: list[Problem] = []
     for path in paths:
         try:
-            part = _stream(stdin, STREAM) if path == STREAM else _path(folder, Path(path), single_file)
+            part = (
+                _stream(stdin, STREAM)
+                if path == STREAM
+                else read_part(Path(path), folder.record, single_file)
+            )
             parts.setdefault(part.source, part)
         except ManifestError as error:
             problems += error.problems
@@ -93,15 +97,19 @@ def read_checkout(folder: StateFolder, source: str, commit: Commit, path: str = 
     return Snapshot([Part(source, [GIT_ROOT], files.collect(checkout / path, record))], commit)
 
 
-def _path(folder: StateFolder, path: Path, single_file: bool) -> Part:
-    source = folder.record(path)
-    documents = files.collect(path, folder.record, single_file=single_file)
+def read_part(path: Path, record: Callable[[Path], str], single_file: bool = False) -> Part:
+    source = record(path)
+    included: list[str] = []
+    documents = files.collect(path, record, single_file=single_file, included=included)
     inside = "" if source == "." else f"{source}/"
-    included = [file for file, _ in documents if file.startswith("/") or not file.startswith(inside)]
-    return Part(source, list(dict.fromkeys([source, *included])), documents)
+    elsewhere = (root for root in included if root.startswith("/") or not root.startswith(inside))
+    return Part(source, list(dict.fromkeys([source, *elsewhere])), documents)
 
 
 def _stream(content: bytes, source: str) -> Part:
     if len(content) > MAX_BYTES:
         raise ManifestError([Problem(STREAM, None, TOO_LARGE)])
-    return Part(source, [], [Document(STREAM, content)])
+    document = Document(STREAM, content)
+    for line, _ in files.includes(document):
+        raise ManifestError([Problem(STREAM, line, "`include` works only in a file: pass the file with -f")])
+    return Part(source, [], [document])

@@ -52,6 +52,13 @@ def recorded(db: Database) -> Recorded:
         )
 
 
+def imagined(records: Records) -> Recorded:
+    """A state that holds just these resources."""
+    resolved = definition.resolve(record.resource for record in records.values())
+    digests = {name: definition.digest(each) for name, each in resolved.definitions.items()}
+    return Recorded(records, digests, {}, {}, 0, None, 0)
+
+
 class Transition:
     """`diff` prints one and `apply` writes it, so they cannot disagree."""
 
@@ -107,7 +114,7 @@ class Transition:
         return bool(self.changes) or self.checkout != self.before.checkout
 
     def faults(self, folder: StateFolder, applied: Iterable[str] = ()) -> list[Fault]:
-        """What is wrong with the desired state. Scripts are looked for where a definition is new or `applied`."""
+        """What is wrong with the desired state. Scripts must exist for what is redefined or `applied`."""
         names = dict.fromkeys([*self.digests, *pipeline_names(applied)])
         if not (names or self.touched or self.pruned):
             return []
@@ -145,12 +152,13 @@ def in_order(keys: Iterable[str]) -> list[str]:
 
 
 def differ(old: Record, new: Record) -> bool:
-    """In more than the order of keys."""
-    return old.body != new.body and _sorted(old.body) != _sorted(new.body)
+    """In more than the order of keys, or the mark that `export` leaves."""
+    return old.body != new.body and _canonical(old.resource) != _canonical(new.resource)
 
 
-def _sorted(body: str) -> str:
-    return json.dumps(json.loads(body), sort_keys=True)
+def _canonical(resource: Resource) -> str:
+    annotations = resource.annotations | {definition.FOLDER_ANNOTATION: ""}
+    return json.dumps([resource.kind, resource.labels, annotations, resource.spec], sort_keys=True)
 
 
 def _row(record: Record | None) -> tuple[object, ...]:
