@@ -7,17 +7,20 @@ import signal
 import sys
 import time
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
 from piply.cli.output import note
 from piply.cli.target import Target, paths_option, with_target
-from piply.controller.reconciler import Reconciler
 from piply.errors import PiplyError
 from piply.manifest.units import parse_duration
 from piply.operations import control, status
 from piply.operations.project import Project
+
+if TYPE_CHECKING:
+    from piply.controller.sources import Source
 
 _DETACHED = "PIPLY_DETACHED"
 
@@ -50,6 +53,7 @@ def start(
     from piply.api.server import Server
     from piply.controller import concerns
     from piply.controller.controller import Controller
+    from piply.controller.sources import take_up
 
     project = target.project
     if detach and not os.environ.pop(_DETACHED, None):
@@ -62,6 +66,7 @@ def start(
         controller.add([*sources, *concerns.standing(project)])
         server = Server(project, host, port, loops=controller.loops)
         controller.url = server.url
+        take_up(project, sources)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: controller.stop())
         gc.set_threshold(5_000, 10, 10)
@@ -75,11 +80,11 @@ def start(
         note(left)
 
 
-def _sources(target: Target, url: str | None, ref: str, path: str, interval: str) -> list[Reconciler]:
+def _sources(target: Target, url: str | None, ref: str, path: str, interval: str) -> "list[Source]":
     from piply.controller.folder_source import FolderSource
     from piply.controller.git_source import GitSource
 
-    sources: list[Reconciler] = []
+    sources: list[Source] = []
     context = click.get_current_context()
     # Beside --git, a piply.yaml that merely lies here is not wanted.
     config = target.config if not url or target.config_is_named else None

@@ -53,10 +53,11 @@ class FolderSource(Reconciler):
         self.report = SourceReport(project, ", ".join(self._names), "folder")
         self._held = ExitStack()
         self._watcher: Watcher | None = None
-        self._files: Collection[str] = ()
+        self._found: Collection[str] = ()
         self._reading: Reading | None = None
         self._since = 0.0
         self._applied_onto: int | None = None
+        self._is_decided = False
 
     def open(self, wake: Callable[[], None]) -> None:
         from piply.controller.watcher import Watcher
@@ -71,6 +72,17 @@ class FolderSource(Reconciler):
 
     def close(self) -> None:
         self._held.close()
+
+    def catch_up(self) -> None:
+        """Apply or reject what is there now, so that nothing fires on a revision from before the start."""
+        self.open(wake=lambda: None)
+        with self._held:
+            deadline = time.monotonic() + BEFORE_IGNORING_A_WRITER
+            while time.monotonic() < deadline:
+                again = self.reconcile(self._project.clock())
+                if self._is_decided:
+                    return
+                time.sleep(max(0, min(again - self._project.clock(), POLL)))
 
     def reconcile(self, now: float) -> float:
         if now < self._since:  # the clock was set back
@@ -87,7 +99,7 @@ class FolderSource(Reconciler):
             snapshot = read_paths(self._project.folder, self._paths)
         except ManifestError as error:
             return str(error)
-        self._files = list(snapshot.documents)
+        self._found = {*snapshot.documents, *(root for part in snapshot.parts for root in part.roots[1:])}
         return snapshot
 
     def _watch(self) -> float:
@@ -95,7 +107,7 @@ class FolderSource(Reconciler):
         assert self._watcher
         project = str(self._project.folder.project)
         try:
-            is_new = self._watcher.follow(os.path.join(project, file) for file in self._files)
+            is_new = self._watcher.follow(os.path.join(project, path) for path in self._found)
         except (FileNotFoundError, NotADirectoryError):
             return POLL
         except OSError as error:
@@ -122,13 +134,14 @@ class FolderSource(Reconciler):
         except (InputError, ConflictError) as error:
             return self._reject(str(error), now, after=BEFORE_REJECTING, cost=time.thread_time() - started)
         self.report.applied(outcome)
-        self._applied_onto = transition.writes(self._project.db)
+        self._applied_onto, self._is_decided = transition.writes(self._project.db), True
         return None
 
     def _reject(self, why: str, now: float, *, after: float, cost: float = 0) -> float:
         if now < self._since + after:
             return self._since + after
         self.report.rejected(why)
+        self._is_decided = True
         # The cure may lie where nothing is watched: a script appears, or another source lets go of a name.
         return now + min(self._watch(), max(POLL, 30 * cost))
 

@@ -24,8 +24,8 @@ class WatchPlan(NamedTuple):
     """The manifests, and every folder and link on the way to one."""
 
 
-def plan(roots: Collection[str], files: Iterable[str]) -> WatchPlan:
-    """`roots` were named by the user, and `files` were found through them."""
+def plan(roots: Collection[str], found: Iterable[str]) -> WatchPlan:
+    """`roots` were named by the user. `found` are their manifests, and the folders that those include."""
     landmarks: set[str] = set()
     links: set[str] = set()
     real_folders: dict[str, str] = {}
@@ -45,9 +45,10 @@ def plan(roots: Collection[str], files: Iterable[str]) -> WatchPlan:
         return follow(os.path.join(real_folders[parent], target), hops + 1)
 
     real_roots = set(map(follow, roots))
-    trees = set(filter(os.path.isdir, real_roots))
+    real_found = set(map(follow, found))
+    trees = set(filter(os.path.isdir, real_roots | real_found))
     homes = {os.path.dirname(root) for root in real_roots - trees if os.path.exists(root)}
-    for folder in sorted({os.path.dirname(follow(file)) for file in files} - homes):
+    for folder in sorted({os.path.dirname(path) for path in real_found - trees} - homes):
         if not _within(folder, trees):
             _cover(folder, trees, homes)
     split = dict(part for tree in trees for part in _split(tree))

@@ -37,12 +37,12 @@ class Watcher(events.FileSystemEventHandler):
         self.being_written: set[str] = set()
         """Manifests that a program has changed and still has open. Only Linux tells."""
 
-    def follow(self, files: Iterable[str]) -> bool:
-        """Watch the roots and these files as they lie now, and say whether that took new watches.
+    def follow(self, found: Iterable[str]) -> bool:
+        """Watch the roots and what was found in them, and say whether that took new watches.
 
         Raises OSError past the system's limits, and when a folder goes while it is looked at.
         """
-        before, self._plan = self._plan, watch_plan.plan(self._roots, files)
+        before, self._plan = self._plan, watch_plan.plan(self._roots, found)
         if self._observer and self._plan.watches == before.watches and not self._lost_a_watch:
             return False
         self._lost_a_watch = False
