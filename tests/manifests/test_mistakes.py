@@ -109,6 +109,15 @@ def test_deep_nesting_is_refused(text):
     assert "64 levels" in problem
 
 
+def test_a_mistake_that_aliases_multiply_is_not_listed_a_million_times():
+    def hundred(value):
+        return "{" + ", ".join(f"k{n}: {value}" for n in range(100)) + "}"
+
+    text = f"x-t: &t {hundred(1)}\nx-p: &p {{tasks: {hundred('*t')}}}\npipelines: {hundred('*p')}"
+    (problem,) = problems(text)
+    assert "too many mistakes" in problem
+
+
 def test_nesting_up_to_the_limit_is_read():
     assert problems("x-deep: " + "[" * 63 + "]" * 63) == []
     assert problems("x-deep: " + "[" * 64 + "]" * 64) != []

@@ -7,10 +7,12 @@ from typing import Any
 
 from piply.errors import Problem, did_you_mean
 from piply.manifest import syntax
+from piply.manifest.limits import MAX_MISTAKES
 from piply.manifest.models.kinds import API_VERSION, KIND, MANIFESTS, SECTIONS, SINGLE_FILE
 from piply.manifest.models.workspace import WORKSPACE
 from piply.manifest.resource import Document, Fault, KeyPath, Resource, Spec
-from piply.manifest.validation import Mistake, validate
+from piply.manifest.shapes import Record
+from piply.manifest.validation import Mistake, TooManyMistakesError, validate
 
 _NO_MANIFEST = (
     f"this is not a piply manifest, which starts with `apiVersion: {API_VERSION}` and a `kind`. "
@@ -19,13 +21,19 @@ _NO_MANIFEST = (
 
 
 def read(document: Document) -> tuple[list[Resource], list[Problem]]:
-    """The file's valid resources, and every mistake in the others."""
+    """Every mistake in the file, and its resources as far as they can be made out in spite of them."""
     resources: list[Resource] = []
     mistakes: list[tuple[syntax.Root, Mistake]] = []
     with _collector_paused():
         roots, problems = syntax.parse(document)
         for root in roots:
-            declared, wrong = _declarations(root, document)
+            try:
+                declared, wrong = _declarations(root, document)
+                if len(mistakes) + len(wrong) > MAX_MISTAKES:
+                    raise TooManyMistakesError
+            except TooManyMistakesError as flood:
+                problems.append(Problem(document.file, root.line, f"too many mistakes to read on.{flood}"))
+                break
             resources += declared
             mistakes += ((root, mistake) for mistake in wrong)
     if mistakes:
@@ -34,7 +42,7 @@ def read(document: Document) -> tuple[list[Resource], list[Problem]]:
         lines = Lines(document, roots)
         problems += (
             Problem(document.file, lines.of_key(root.line, path), _placed(path, message))
-            for root, (path, message) in mistakes
+            for root, (path, message, _) in mistakes
         )
     return resources, problems
 
@@ -78,7 +86,7 @@ def _declarations(root: syntax.Root, document: Document) -> tuple[list[Resource]
         return _manifest(root, document.file)
     if isinstance(raw, dict) and _is_single_file(raw):
         return _single_file(root, document)
-    return [], [((), _NO_MANIFEST)]
+    return [], [Mistake((), _NO_MANIFEST)]
 
 
 def _is_manifest(raw: Spec) -> bool:
@@ -97,28 +105,35 @@ def _is_single_file(raw: Spec) -> bool:
     )
 
 
+def _validated(shape: Record, raw: Spec) -> tuple[Spec | None, list[Mistake]]:
+    value, mistakes = validate(shape, raw)
+    if mistakes:
+        from piply.manifest.salvage import salvage
+
+        value = salvage(shape, raw, mistakes)
+    return value, mistakes
+
+
 def _manifest(root: syntax.Root, file: str) -> tuple[list[Resource], list[Mistake]]:
     written = next((key for key in root.value if key.lower() == "kind"), "kind")
     kind, mistakes = validate(KIND, root.value.get(written))
     if mistakes:
-        return [], [((written,), message) for _, message in mistakes]
-    manifest, mistakes = validate(MANIFESTS[kind], root.value)
-    if mistakes:
+        return [], [mistakes[0]._replace(path=(written,))]
+    manifest, mistakes = _validated(MANIFESTS[kind], root.value)
+    if manifest is None:
         return [], mistakes
     metadata = manifest["metadata"]
     labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
-    return [
-        Resource(kind, metadata["name"], labels, annotations, manifest.get("spec", {}), file, root.line)
-    ], []
+    spec = manifest.get("spec", {})
+    return [Resource(kind, metadata["name"], labels, annotations, spec, file, root.line)], mistakes
 
 
 def _single_file(root: syntax.Root, document: Document) -> tuple[list[Resource], list[Mistake]]:
     from piply.manifest import mr_piply
 
-    project, mistakes = validate(
-        SINGLE_FILE, mr_piply.rewrite(root.value, has_dollars=b"$" in document.content)
-    )
-    if mistakes:
+    raw = mr_piply.rewrite(root.value, has_dollars=b"$" in document.content)
+    project, mistakes = _validated(SINGLE_FILE, raw)
+    if project is None:
         return [], mistakes
     resources = []
     # A file that only includes others leaves the one Workspace to them.
@@ -131,4 +146,4 @@ def _single_file(root: syntax.Root, document: Document) -> tuple[list[Resource],
             Resource(kind, name, {}, {}, spec, document.file, lines.get(name, root.line))
             for name, spec in project.get(section, {}).items()
         )
-    return resources, []
+    return resources, mistakes

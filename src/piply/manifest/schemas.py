@@ -34,13 +34,13 @@ def _manifest() -> Schema:
             for kind, shape in MANIFESTS.items()
         ],
     }
-    return {"$schema": _DRAFT, "title": "piply manifest", **root, "definitions": writer.definitions}
+    return {"$schema": _DRAFT, **root, "definitions": writer.definitions}
 
 
 def _single_file() -> Schema:
     writer = _Writer()
     root = writer.record(SINGLE_FILE, "file", partial=False)
-    return {"$schema": _DRAFT, "title": "piply.yaml", **root, "definitions": writer.definitions}
+    return {"$schema": _DRAFT, **root, "definitions": writer.definitions}
 
 
 def _has(key: str, schema: Schema) -> Schema:

@@ -21,6 +21,7 @@ _CAUSES = (
     (r"^ *\t|^ *- *\t", "a tab cannot indent YAML: use spaces"),
     (_ODD_SPACE, _ODD_SPACE_ADVICE),
     ("[\u2018\u2019\u201c\u201d]", _CURLY_ADVICE),
+    (r"^```", "this is a Markdown fence: remove it"),
     (r"^(<{7}|={7}|>{7})", "this is a marker of an unresolved merge conflict"),
     (_VALUE_START + r"\*(?![\w-])", "put a value that starts with '*' in quotes, as in \"* * * * *\""),
     (_VALUE_START + r"[@%`]", "put a value that starts with '@', '%' or '`' in quotes"),

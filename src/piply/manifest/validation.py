@@ -1,13 +1,16 @@
 """Checks raw YAML data against a shape with pydantic-core, and says what is wrong in plain words."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from functools import cache, lru_cache
+from itertools import count
+from typing import Any, NamedTuple
 
 from pydantic_core import CoreSchema, ErrorDetails, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
 from piply.errors import did_you_mean
+from piply.manifest.limits import MAX_MISTAKES
 from piply.manifest.resource import KeyPath, Spec
 from piply.manifest.scalars import PLUGIN_VALUE, shown
 from piply.manifest.shapes import (
@@ -23,18 +26,32 @@ from piply.manifest.shapes import (
     Typed,
 )
 
-Mistake = tuple[KeyPath, str]
+
+class Mistake(NamedTuple):
+    path: KeyPath
+    message: str
+    meant: str | None = None
+    """The key that an unknown one seems to be a typo of."""
 
 
 class _UnknownKeyError(ValueError):
     """Raised for the value, where the key is out of sight. It is named once the path is known."""
 
     def __init__(self, record: Record) -> None:
+        super().__init__("an unknown key")
         self.record = record
+
+
+class TooManyMistakesError(Exception):
+    """Not a ValueError, so pydantic stops at it. Its text is one of the mistakes, if any is at hand."""
+
+
+_mistakes_so_far: ContextVar[Iterator[int]] = ContextVar("mistakes_so_far")
 
 
 def validate(shape: Shape, raw: Any) -> tuple[Any, list[Mistake]]:
     """The value in its normal form, or None and every mistake in it."""
+    _mistakes_so_far.set(count(1))
     try:
         return _validator(shape, False)(raw), []
     except ValidationError as error:
@@ -44,14 +61,39 @@ def validate(shape: Shape, raw: Any) -> tuple[Any, list[Mistake]]:
 def _mistake(error: ErrorDetails) -> Mistake:
     path = tuple(part for part in error["loc"] if part != "[key]")
     if error["type"] == "missing":
-        return path[:-1], f"'{path[-1]}' is missing"
+        return Mistake(path[:-1], f"'{path[-1]}' is missing")
     cause = error["ctx"]["error"]
     if isinstance(cause, _UnknownKeyError):
-        key = str(path[-1])
-        return path, cause.record.hints.get(
-            key
-        ) or f"unknown key {shown(key)}.{did_you_mean(key, cause.record.keys)}"
-    return (*path, *(cause.path if isinstance(cause, MisfitError) else ())), str(cause)
+        return Mistake(path, *_unknown(cause.record, error["loc"][-1]))
+    return Mistake(path + cause.path if isinstance(cause, MisfitError) else path, str(cause))
+
+
+@lru_cache(maxsize=1024)
+def _unknown(record: Record, key: str) -> tuple[str, str | None]:
+    if key in record.hints:
+        return record.hints[key], None
+    advice = did_you_mean(key, record.keys)
+    meant = next((name for name in record.keys if f"'{name}'" in advice), None)
+    return f"unknown key {shown(key)}.{advice}", meant
+
+
+def _counted(check: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Aliases can repeat one mistake a million times, and pydantic would keep every one."""
+
+    def counting(raw: Any) -> Any:
+        try:
+            return check(raw)
+        except ValueError as error:
+            if next(_mistakes_so_far.get()) > MAX_MISTAKES:
+                example = "" if isinstance(error, ValidationError) else f" One is: {error}"
+                raise TooManyMistakesError(example) from None
+            raise
+
+    return counting
+
+
+def _function(check: Callable[[Any], Any]) -> CoreSchema:
+    return core.no_info_plain_validator_function(_counted(check))
 
 
 @cache
@@ -64,7 +106,7 @@ def _schema(shape: Shape, partial: bool) -> CoreSchema:
         case Scalar():
             return _scalar(shape)
         case Tree():
-            return core.no_info_plain_validator_function(shape.convert)
+            return _function(shape.convert)
         case ListOf():
             return core.no_info_before_validator_function(
                 _listed, core.list_schema(_schema(shape.item, False))
@@ -104,7 +146,7 @@ def _scalar(shape: Scalar) -> CoreSchema:
             raise _wrong_form(shape, raw)
         return parse(raw)
 
-    return core.no_info_plain_validator_function(read)
+    return _function(read)
 
 
 def _listed(raw: Any) -> list[Any]:
@@ -125,7 +167,7 @@ def _map(shape: MapOf, partial: bool) -> CoreSchema:
             return {key: {} if value is None else value for key, value in raw.items()}
         return {key: value for key, value in raw.items() if key[:2] != "x-"} if shape.anchors else raw
 
-    names = core.no_info_plain_validator_function(shape.name) if shape.name else None
+    names = _function(shape.name) if shape.name else None
     return _mapping(entries, core.dict_schema(names, _member(shape.value, partial)), shape.finish, partial)
 
 
@@ -147,7 +189,7 @@ def _record(shape: Record, partial: bool) -> CoreSchema:
         name: core.typed_dict_field(_member(key.shape, partial), required=key.required and not partial)
         for name, key in shape.keys.items()
     }
-    others = _member(shape.others, partial) if shape.others else core.no_info_plain_validator_function(refuse)
+    others = _member(shape.others, partial) if shape.others else _function(refuse)
     schema = core.typed_dict_schema(fields, extra_behavior="allow", extras_schema=others)
     return _mapping(entries, schema, shape.finish, partial)
 
@@ -155,15 +197,15 @@ def _record(shape: Record, partial: bool) -> CoreSchema:
 def _mapping(
     entries: Callable[[Any], Spec], inner: CoreSchema, finish: Finish | None, partial: bool
 ) -> CoreSchema:
-    schema = core.no_info_before_validator_function(entries, inner)
+    schema = core.no_info_before_validator_function(_counted(entries), inner)
     if finish is None:
         return schema
-    return core.no_info_after_validator_function(lambda value: finish(value, partial), schema)
+    return core.no_info_after_validator_function(_counted(lambda value: finish(value, partial)), schema)
 
 
 def _chosen(choose: Callable[[Any], Shape], partial: bool) -> CoreSchema:
     """Builds the validator of an alternative only when a document uses it."""
-    return core.no_info_plain_validator_function(lambda raw: _validator(choose(raw), partial)(raw))
+    return _function(lambda raw: _validator(choose(raw), partial)(raw))
 
 
 def _form(shape: Either, raw: Any) -> Shape:
@@ -186,7 +228,7 @@ def _typed(shape: Typed, partial: bool) -> CoreSchema:
             return _validator(_plugin_record(shape), partial)(raw)
         return _validator(_type_record(shape, None if partial else kind), partial)(raw)
 
-    return core.no_info_plain_validator_function(read)
+    return _function(read)
 
 
 @cache
