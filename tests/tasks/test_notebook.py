@@ -7,7 +7,7 @@ from tests.driver import eventually, is_alive, manifest
 
 
 def write_notebook(piply, name, *cells):
-    defaults = new_code_cell("who, count = 'nobody', 0", metadata={"tags": ["parameters"]})
+    defaults = new_code_cell("who = 'nobody'\ncount = 0\nkey = ''", metadata={"tags": ["parameters"]})
     kernel = {"name": "only-on-my-laptop", "display_name": "mine", "language": "python"}
     notebook = new_notebook(cells=[defaults, *map(new_code_cell, cells)], metadata={"kernelspec": kernel})
     piply.write(name, nbformat.writes(notebook))
@@ -61,6 +61,7 @@ def test_a_notebook_that_succeeds_names_its_copies_and_one_that_is_cancelled_lea
     piply("cancel", run["id"])
     waiting.communicate()
     assert not is_alive(kernel)
+    assert piply("logs", run["id"], "--task", "quick").stdout.strip().endswith("done")
     assert piply.output(run, "quick")["html"].endswith("artifacts/quick/quick.html")
     kept = piply("artifacts", run["id"], "-o", "name").stdout.split()
     assert kept == ["quick/quick.html", "quick/quick.ipynb", "slow/slow.html", "slow/slow.ipynb"]

@@ -68,6 +68,7 @@ def test_a_build_is_shared_until_its_content_changes_and_outlives_a_broken_edit(
     assert (problem.pipeline, problem.task) == ("flow", "prefix")
     assert "tiny==3" in problem.message
     assert "The last good environment is used" in problem.message
+    assert problem.message in piply("status", exit=None).stdout
     assert problems(folder, definitions={}) == []
 
     (wheels / "tiny-1-py3-none-any.whl").unlink()

@@ -1,3 +1,4 @@
+import shlex
 import sqlite3
 import sys
 from contextlib import closing
@@ -91,4 +92,4 @@ def test_postgresql(run_tasks, postgres):
 
 def test_a_missing_driver_gives_the_command_that_installs_it(run_tasks):
     run = run_tasks({"query": sql("SELECT 1", connection=f"mssql://127.0.0.1:{free_port()}/shop")})
-    assert run.failure("query").endswith(f"Run: {sys.executable} -m pip install 'pyodbc'")
+    assert run.failure("query").endswith(f"Run: {shlex.quote(sys.executable)} -m pip install pyodbc")

@@ -43,8 +43,9 @@ def provide(wanted: Spec, launch: Launch) -> Path:
     root = _root(launch.host.folder)
     (root / "tasks").mkdir(parents=True, exist_ok=True)
     context = launch.attempt.context
-    owner = [context.get("pipeline_id", ""), context.get("template_task_id", launch.attempt.data["task_id"])]
-    file = root / "tasks" / f"{_digest(json.dumps(owner).encode())}.json"
+    pipeline, task = context["pipeline_id"], launch.attempt.data["task_id"]
+    owner = [pipeline, context.get("template_task_id", task)]
+    file = root / "tasks" / f"{_digest(json.dumps([pipeline, task]).encode())}.json"
     last = json.loads(file.read_text()) if file.exists() else {}
     record: dict[str, Any] = {"owner": owner, "python": wanted, "build": last.get("build"), "problem": None}
     try:
@@ -70,7 +71,7 @@ def problems(folder: StateFolder, definitions: Mapping[str, Spec] | None = None)
         ):
             fallback = " The last good environment is used." if record["build"] else ""
             found.append(BuildProblem(pipeline, task, record["problem"] + fallback, record["written"]))
-    return sorted(found)
+    return sorted(set(found))
 
 
 class _Recipe(NamedTuple):

@@ -54,7 +54,11 @@ def ca_file(spec: Spec, scope: HostScope) -> str | None:
 
 def require(purpose: str, packages: dict[str, str]) -> None:
     """Check, without importing them, for optional modules. `packages` says what installs each."""
-    if missing := [f"'{package}'" for module, package in packages.items() if find_spec(module) is None]:
-        raise InputError(
-            f"{purpose} needs more packages. Run: {sys.executable} -m pip install {' '.join(missing)}"
-        )
+    if missing := [package for module, package in packages.items() if find_spec(module) is None]:
+        raise InputError(f"{purpose} needs more packages. Run: {install_command(sys.executable, *missing)}")
+
+
+def install_command(python: str, *packages: str) -> str:
+    from shlex import join
+
+    return join([python, "-m", "pip", "install", *packages])

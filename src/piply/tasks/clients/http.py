@@ -107,6 +107,5 @@ def _summary(request: "Request") -> str:
     return f"{request['method']} request"
 
 
-# httpx imports its transport, and sockets their codec, on first use. Forks inherit both from here.
+# httpx imports its transport on first use. Forks inherit it from here.
 httpx.HTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)).close()
-"localhost".encode("idna")

@@ -16,17 +16,19 @@ from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import NoSuchKernel
+from jupyter_client.kernelspec import find_kernel_specs
 from nbconvert import HTMLExporter
 from papermill.iorw import papermill_io
 from papermill.translators import PythonTranslator
+from traitlets.config import Config
 
 from piply.supervisor.masking import mask
 from piply.tasks.artifacts import claim
 from piply.tasks.clients.entry import masked_tree
+from piply.tasks.launch import install_command
 
 _KERNEL = "piply-task"
-_SCHEME = "piply-masked://"
+_OUTPUT = "piply-masked://copy.ipynb"
 
 
 def perform(
@@ -38,17 +40,20 @@ def perform(
     kernelspec = notebook.metadata.get("kernelspec", {})
     language = kernelspec.get("language") or notebook.metadata.get("language_info", {}).get("name", "python")
     kernel = kernel or (_KERNEL if language == "python" else kernelspec.get("name"))
+    if kernel != _KERNEL and str(kernel).lower() not in find_kernel_specs():
+        raise SystemExit(f"no Jupyter kernel is named '{kernel}'. See `jupyter kernelspec list`.")
     copy = _MaskedCopy(claim(Path(keep_as)), hidden)
-    papermill_io.register(_SCHEME, copy)
+    papermill_io.register(_OUTPUT, copy)
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("the notebook was stopped"))
     try:
-        with _kernel_for(python):
+        with _kernel(kernel, python) as config:
             papermill.execute_notebook(
                 notebook,
-                _SCHEME,
+                _OUTPUT,
                 parameters,
                 kernel_name=kernel,
+                config=config,
                 language=language,
                 progress_bar=False,
                 log_output=True,
@@ -58,8 +63,6 @@ def perform(
         print(*error.traceback, sep="\n", file=sys.stderr)
         message = f"cell In [{error.exec_count}] raised {error.ename}: {mask(error.evalue, hidden)}"
         raise SystemExit(message.partition("\n")[0]) from None
-    except NoSuchKernel:
-        raise SystemExit(f"no Jupyter kernel is named '{kernel}'. See `jupyter kernelspec list`.") from None
     except RuntimeError as error:
         raise SystemExit(_kernel_failure(error, python if kernel == _KERNEL else None)) from None
     finally:
@@ -75,7 +78,7 @@ def _read(path: str) -> Any:
 
 
 @contextmanager
-def _kernel_for(python: str) -> Iterator[None]:
+def _kernel(name: str | None, python: str) -> Iterator[Config]:
     """Offer the task's interpreter as a kernel, whatever kernel the notebook was written with."""
     # Without the last option, IPython would save the parameters in the user's history.
     argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
@@ -84,12 +87,15 @@ def _kernel_for(python: str) -> Iterator[None]:
         spec.parent.mkdir(parents=True)
         spec.write_text(json.dumps({"argv": argv, "display_name": "piply", "language": "python"}))
         os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("JUPYTER_PATH")]))
-        yield
+        # Sockets in a private folder, in place of ports that any user could reach or take first.
+        sockets = {"transport": "ipc", "ip": f"{folder}/socket"} if name == _KERNEL else {}
+        yield Config(KernelManager=sockets)
 
 
 def _kernel_failure(error: RuntimeError, python: str | None) -> str:
     if python and subprocess.run([python, "-c", "import ipykernel"], capture_output=True).returncode:
-        return f"ipykernel is missing. Add it to `requirements`, or run: {python} -m pip install ipykernel"
+        command = install_command(python, "ipykernel")
+        return f"ipykernel is missing. Add it to the task's `requirements`, or run: {command}"
     return f"the notebook's kernel failed: {error}"
 
 

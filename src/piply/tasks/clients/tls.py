@@ -23,5 +23,7 @@ def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
     return context
 
 
-with suppress(OSError):  # Now, in the warm helper, so that every fork inherits it.
+# Now, in the warm helper, so that every fork inherits them: the codec of host names, and the certificates.
+"localhost".encode("idna")
+with suppress(OSError):
     trusted_context()
