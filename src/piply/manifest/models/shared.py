@@ -98,7 +98,9 @@ REQUEST = {
     "headers": Key(MapOf(TEXT, _header_name), "Request headers."),
     "token": Key(TEXT, "Sent as `Authorization: Bearer`."),
     "body": BODY,
-    "expected_status": Key(ListOf(integer(100, 599)), "The status codes that count as success."),
+    "expected_status": Key(
+        ListOf(integer(100, 599)), "The status codes that count as success. Default: any 2xx."
+    ),
     "ca_file": CA_FILE,
     "connect_timeout": _CONNECT_TIMEOUT,
 }
