@@ -25,17 +25,22 @@ COMMANDS = {
     "Operate": {
         "start": ("controller.start", "Run the controller, the API and the status page"),
         "stop": ("controller.stop", "Stop the controller"),
+        "pause": ("pauses.pause", "Stop a pipeline from starting by itself"),
+        "resume": ("pauses.resume", "Lift a pause"),
         "status": ("status.status", "Show whether all is well"),
     },
     "Run": {
         "run": ("launch.run", "Run a pipeline now"),
         "tasks": ("tasks.tasks", "List, run or retry a pipeline's tasks"),
+        "backfill": ("schedules.backfill", "Run a pipeline for past slots"),
         "retry": ("launch.retry", "Try a finished run again"),
         "cancel": ("launch.cancel", "Cancel a run"),
     },
     "Inspect": {
         "list": ("pipelines.list_", "List pipelines"),
         "runs": ("runs.runs", "List runs, newest first"),
+        "upcoming": ("schedules.upcoming", "Print a schedule's next slots"),
+        "missed": ("schedules.missed", "List the slots that did not run, and why"),
         "logs": ("logs.logs", "Print a run's logs"),
         "artifacts": ("artifacts.artifacts", "List the files kept with a run"),
     },

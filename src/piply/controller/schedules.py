@@ -1,12 +1,14 @@
 """Fires schedules, ends timed pauses, and marks pipelines as observed."""
 
 import math
+from collections.abc import Collection
 
 from piply.controller.reconciler import Reconciler
 from piply.operations.pauses import lift_expired
 from piply.operations.project import Project
 from piply.runner.slots import CLOCK_CORRECTION, fire_due, rewind
 from piply.store import pauses, slots
+from piply.store.doorbell import Topic
 
 GRACE = 60.0
 """Seconds. A slot that a running controller reaches later than this falls under `catchup`."""
@@ -17,7 +19,7 @@ GLANCE = 1.0
 
 class Schedules(Reconciler):
     name = "schedules"
-    topics = ("pipelines",)
+    topics: Collection[Topic] = ("pipelines",)
 
     def __init__(self, project: Project) -> None:
         self._project = project

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from typing_extensions import TypedDict
@@ -77,28 +78,25 @@ def backfill(
 ) -> list[BackfillSlot]:
     """Queue a run for each past slot from `start` to `end`, both included; a day, without a schedule."""
     db = project.db
-    given = (params or {}) | (dict.fromkeys(TENANT, tenant_id) if tenant_id else {})
     with db.snapshot() if dry_run else db.transaction():
         now = project.clock()
         pipeline = pipelines.get(db, pipeline_id)
         definition = pipelines.definition(db, pipeline.definition)
-        accepted = parameters.accept(definition, given)
+        given = params or {}
+        tenant = tenant_id or given.get("tenant_id") or given.get("tenant") or definition.get("tenant")
+        parameters.accept(definition, given, TENANT if tenant else ())
         spec = definition.get("schedule") or {"cron": "@daily", "timezone": definition["timezone"]}
         zone = ZoneInfo(spec["timezone"])
         period = _period(spec, _instant(start, zone), _instant(end, zone, end_of_day=True), now)
-        tenant = accepted.get("tenant") or accepted.get("tenant_id") or definition.get("tenant")
+        queue = partial(submit, db, pipeline, now, "backfill", by_person=True, params=given, tenant_id=tenant)
 
         def fill(slot: float) -> BackfillSlot:
-            run_id, status = (None if rerun else slots.covering_run(db, pipeline_id, slot, tenant)) or (
-                None,
-                None,
-            )
-            if not (run_id or dry_run):
-                run_id = submit(
-                    db, pipeline, now, "backfill", by_person=True, params=given, scheduled_for=slot
-                ).id
-            skipped = status and ("it already succeeded" if status == "success" else f"it is {status}")
-            return {"scheduled_for": _local(slot, zone), "run_id": run_id, "skipped": skipped}
+            if not rerun and (covering := slots.covering_run(db, pipeline_id, slot, tenant)):
+                run_id, status = covering
+                why = "it already succeeded" if status == "success" else f"it is {status}"
+                return BackfillSlot(scheduled_for=_local(slot, zone), run_id=run_id, skipped=why)
+            queued = None if dry_run else queue(scheduled_for=slot).id
+            return BackfillSlot(scheduled_for=_local(slot, zone), run_id=queued, skipped=None)
 
         return list(map(fill, period))
 

@@ -58,7 +58,7 @@ class Cron(NamedTuple):
 @functools.lru_cache(maxsize=16_384)
 def parse(expression: str, day_match: str | None) -> Cron:
     """Raises ValueError, with a message for the author."""
-    minute, hour, day, month, weekday = fields = _fields(expression)
+    minute, _, day, month, weekday = fields = _fields(expression)
     try:
         minutes, hours, *_ = (_values(position, field) for position, field in enumerate(fields))
     except ValueError as error:

@@ -8,9 +8,8 @@ from collections.abc import Callable
 
 from piply.errors import InputError
 from piply.manifest.resource import Spec
-from piply.plan.definition import Definition, authored, recorded
+from piply.plan.definition import Definition, authored, recorded, tenant_values
 from piply.plan.parameters import defaults
-from piply.plan.usage import TENANT
 from piply.plan.values import Scope
 
 _KEYS = ("type", "path", "url", "host", "port", "user", "table", "cursor_column", "cursor_path")
@@ -49,8 +48,7 @@ def location(
 
 def sensor_data(definition: Definition) -> dict[str, str]:
     """What a sensor's own keys can use besides variables. There is no run yet."""
-    tenant = dict.fromkeys(TENANT, definition["tenant"]) if "tenant" in definition else {}
-    return defaults(definition) | tenant
+    return defaults(definition) | tenant_values(definition, definition.get("tenant"))
 
 
 def connection(sensor: Spec) -> str:

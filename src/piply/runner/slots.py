@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from piply.errors import InputError
 from piply.manifest.resource import Spec
 from piply.plan import schedule
 from piply.plan.schedule import Slots
@@ -199,12 +198,8 @@ class _Ledger:
 
     def _queue(self, pipeline: Pipeline, slot: float) -> None:
         self._settle(slot)
-        if slots.has_run(self.db, pipeline.name, slot):
-            return
-        try:
+        if not slots.has_run(self.db, pipeline.name, slot):
             submit(self.db, pipeline, self.now, "schedule", scheduled_for=slot)
-        except InputError as error:
-            self._miss_one(slot, f"its run was refused: {error}")
 
     def _miss_one(self, slot: float, reason: str) -> None:
         self._record(Missed(self.cursor.pipeline, slot, slot, 1, False, reason))
