@@ -59,6 +59,11 @@ def shell(command, *depends_on, **keys):
     }
 
 
+def gate(name):
+    """A command that writes its pid to NAME.pid, then waits for the file NAME.open."""
+    return f"echo $$ > {name}.pid; until [ -e {name}.open ] || [ ! -e {name}.pid ]; do sleep 0.02; done"
+
+
 class Controller:
     """A running `piply start`."""
 
@@ -108,6 +113,8 @@ class Piply:
         for process in self.processes:
             with process:
                 process.kill()
+        for waiting in self.root.glob("*.pid"):
+            waiting.unlink()  # lets a gated task end
 
     def __call__(self, *arguments, exit=0, env=None, input=None, cwd=None):
         """Run a command to its end. It must exit as expected (None accepts any code), with no traceback of ours."""
@@ -142,6 +149,10 @@ class Piply:
         """A file's text, or nothing while it does not exist."""
         path = self.root / name
         return path.read_text(encoding="utf-8") if path.exists() else ""
+
+    def reached(self, name):
+        """The pid of a task, once it waits at its gate."""
+        return int(eventually(lambda: self.read(f"{name}.pid").strip()))
 
     def apply(self, *manifests):
         """Apply these as `pipelines.yaml`, so that tasks run in the project folder."""

@@ -92,9 +92,7 @@ def retry_run(
         target.apply_config()
     queued = target.call(launch.retry, run_id, mode, task_id, latest)
     if queued["outdated"]:
-        note(
-            "The pipeline has changed since this run. This try keeps the old definition; --latest takes the new."
-        )
+        note("The pipeline has changed since. This try keeps the old definition; --latest takes the new.")
     see_through(target, queued, **waiting)
 
 

@@ -28,7 +28,8 @@ def status(target: Target, output: str | None) -> None:
         click.secho("\nFailing:", fg="red", bold=True)
     for run in found["failures"]:
         click.echo(
-            f"  {plain(run['pipeline_id'])}, run {run['id']} {relative(run['ended_at'])}: {plain(run['reason'])}"
+            "  "
+            + plain(f"{run['pipeline_id']}, run {run['id']} {relative(run['ended_at'])}: {run['reason']}")
         )
 
 
@@ -52,7 +53,8 @@ def _source(source: SourceStatus) -> str:
     name = source["name"] + (f" ({source['ref']})" if source["ref"] else "")
     applied = "nothing applied yet"
     if source["applied_at"]:
-        applied = f"applied revision {source['applied_revision']}{at(source['applied_commit'], source['applied_at'])}"
+        when = at(source["applied_commit"], source["applied_at"])
+        applied = f"applied revision {source['applied_revision']}{when}"
     attempted = f"; last attempt{at(source['attempted_commit'], source['attempted_at'])} FAILED"
     return f"{name}: {applied}{attempted if source['error'] else ''}"
 

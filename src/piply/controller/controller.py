@@ -56,11 +56,9 @@ class Controller:
                 try:
                     again = self._turn(self._runner, self._project.clock())
                     health.succeeded()
+                    self._runner.wait(again - self._project.clock())
                 except Exception as error:
                     self._pause(health.failed(error))
-                else:
-                    if self._stop != "leave":
-                        self._runner.wait(again - self._project.clock())
 
     def close(self) -> None:
         self._lock.release()
@@ -69,8 +67,8 @@ class Controller:
         if abs(now - self._beat_at) >= HEARTBEAT_INTERVAL or self._stop_heard:
             self._check_in(runner, now)
         again = runner.turn(now)
-        if self._stop and not runner.busy:
-            self._stop = "leave"
+        if self._stop == "leave" or (self._stop and not runner.busy):
+            self.stop()
         return again
 
     def _check_in(self, runner: Runner, now: float) -> None:

@@ -27,7 +27,7 @@ def run(
     project: Project, pipeline_id: str, params: dict[str, Any] | None = None, tenant_id: str | None = None
 ) -> RunSummary:
     """Queue a run."""
-    return _queue(project, pipeline_id, "manual", params or {}, tenant_id, {})
+    return _queue(project, pipeline_id, "api" if project.over_http else "manual", params or {}, tenant_id, {})
 
 
 def run_task(
@@ -46,7 +46,7 @@ def run_task(
 def retry(
     project: Project, run_id: str, mode: Mode = "resume", task_id: str | None = None, latest: bool = False
 ) -> Retried:
-    """Queue another try of a finished run. `task_id` runs again, with its dependents, even if it succeeded."""
+    """Queue another try of a finished run. `task_id` and its dependents run again in any case."""
     db = project.db
     with db.transaction():
         earlier = runs.get(db, run_id)

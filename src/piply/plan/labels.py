@@ -8,7 +8,8 @@ from piply.errors import InputError
 Matcher = Callable[[Mapping[str, str]], bool]
 
 _TERM = r"""(?x) \s*+ (?P<absent>!)? \s*+ (?P<key>[^\s,=!()]++)
-    (?: \s*+ (?P<operator>==?|!=) (?P<value>[^,=!()]*+) | \s++ (?P<among>in|notin) \s*+ \( (?P<values>[^()]*+) \) )?
+    (?: \s*+ (?P<operator>==?|!=) (?P<value>[^,=!()]*+)
+      | \s++ (?P<among>in|notin) \s*+ \( (?P<values>[^()]*+) \) )?
     \s*+ (?: ,(?=.) | \Z )"""
 
 

@@ -43,7 +43,7 @@ class ActiveRun:
         node = self.progress.nodes[task.position]
         outputs, mapped = self._lineage.visible(node)
         ids = {"task_id": node.id, "task_run_id": f"{self._values.data['run_id']}-{node.id}"}
-        context = {**self._values.context, "runtime_task_id": node.id, "attempt": task.attempt}
+        context = {**self._values.context, "runtime_task_id": node.id}
         if node.entity_key is not None:
             context.update(
                 template_task_id=node.template_id, entity_key=node.entity_key, entities=node.entities

@@ -90,11 +90,8 @@ def _accepted(
         name: arrived[name] for name in definition.get("params", {}) if isinstance(arrived.get(name), str)
     }
     accepted = parameters.accept(definition, {**declared, **given}, {*arrived, *inherited})
-    return {
-        name: value
-        for name, value in accepted.items()
-        if name in given or name in declared or name not in inherited
-    }
+    outranked = inherited.keys() - given.keys() - declared.keys()
+    return {name: value for name, value in accepted.items() if name not in outranked}
 
 
 def _calendar(definition: Definition) -> str:

@@ -1,4 +1,4 @@
-"""A named pipe that wakes the controller. A lost ring only delays: reconcilers also come back by themselves."""
+"""A named pipe that wakes the controller. A lost ring only delays: reconcilers come back by themselves."""
 
 import os
 from collections.abc import Iterable

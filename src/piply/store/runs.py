@@ -145,10 +145,12 @@ def last_failures(db: Database) -> list[Run]:
 
 def pipelines_with_a_queue(db: Database) -> list[str]:
     # Hops from name to name, so that a long backfill costs one step.
-    next_name = "SELECT min(pipeline_id) FROM runs INDEXED BY active_runs WHERE ended_at IS NULL AND status = 'queued'"
+    next_name = """SELECT min(pipeline_id) FROM runs INDEXED BY active_runs
+                   WHERE ended_at IS NULL AND status = 'queued'"""
     return db.column(
         f"""WITH RECURSIVE names (name) AS (
-                {next_name} UNION ALL SELECT ({next_name} AND pipeline_id > name) FROM names WHERE name NOT NULL
+                {next_name}
+                UNION ALL SELECT ({next_name} AND pipeline_id > name) FROM names WHERE name NOT NULL
             ) SELECT name FROM names WHERE name NOT NULL"""
     )
 

@@ -1,0 +1,150 @@
+"""Tasks outlive their owner, and the next one learns how they ended."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from tests.driver import by_task, eventually, gate, is_alive, manifest, shell
+
+TWO_STEPS = {
+    "long": shell(f"echo x >> starts; echo before; {gate('long')}; echo after"),
+    "next": shell("echo {outputs.long} > next; exit 7", "long"),
+}
+
+
+def start_run(piply, name="flow"):
+    controller = piply.start()
+    run_id = controller.post(f"/api/pipelines/{name}/run")["id"]
+    return controller, run_id, piply.reached("long")
+
+
+@pytest.mark.parametrize("owner", ["controller", "command"])
+@pytest.mark.parametrize("ends_unattended", [True, False])
+def test_a_killed_owner_costs_nothing(piply, owner, ends_unattended):
+    piply.apply(manifest("flow", tasks=TWO_STEPS))
+    process = start_run(piply)[0].process if owner == "controller" else piply.spawn("run", "flow")
+    pid = piply.reached("long")
+
+    process.kill()
+    process.wait()
+    assert "waiting for a controller" in piply.json("runs")[0]["reason"]
+    if ends_unattended:
+        piply.write("long.open", "")
+        eventually(lambda: not is_alive(pid))
+    heir = piply.start()
+    piply.write("long.open", "")
+
+    run = by_task(heir.finished("flow"))
+    assert [task["exit_code"] for task in run["tasks"].values()] == [0, 7]
+    assert piply("logs", "flow", "--task", "long").stdout == piply.read("next") == "before\nafter\n"
+    assert piply.read("starts") == "x\n"
+
+
+def test_a_dead_owner_never_blocks_a_later_run(piply):
+    piply.apply(manifest("flow", tasks={"long": TWO_STEPS["long"]}))
+    first = piply.spawn("run", "flow")
+    piply.reached("long")
+    first.kill()
+    first.wait()
+    piply.write("long.open", "")
+
+    piply("run", "flow")
+
+    assert [run["status"] for run in piply.json("runs")] == ["success", "success"]
+
+
+def test_a_waiting_command_stands_in_for_a_controller_that_dies(piply):
+    piply.apply(manifest("flow", tasks={"long": TWO_STEPS["long"], "next": shell("true", "long")}))
+    controller = piply.start()
+    command = piply.spawn("run", "flow")
+    piply.reached("long")
+
+    controller.kill()
+    piply.write("long.open", "")
+
+    assert command.wait() == 0
+    assert f"controller (pid {controller.process.pid})" in command.stderr.read()
+
+
+@pytest.mark.parametrize("whose", ["task", "run"])
+def test_timeouts_hold_with_no_owner(piply, whose):
+    limit = {"timeout": "3s"}
+    task = shell(f"kill -9 $(cat owner); {gate('long')}", **(limit if whose == "task" else {}))
+    piply.apply(manifest("flow", tasks={"long": task}, **(limit if whose == "run" else {})))
+    controller = piply.start()
+    piply.write("owner", str(controller.process.pid))
+    piply("run", "flow", "--detach")
+
+    pid = piply.reached("long")
+    eventually(lambda: not is_alive(pid))
+
+    assert controller.process.wait() == -signal.SIGKILL
+    run = piply.start().finished("flow")
+    assert (run["status"], "timed out" in run["reason"]) == ("failed", True)
+
+
+@pytest.mark.parametrize("owner_too", [False, True])
+def test_a_dead_supervisor_interrupts_its_tasks_and_frees_their_slots(piply, owner_too):
+    task = shell(f"[ -e supervisor ] && exit; echo $PPID > supervisor; {gate('long')}", pool="one")
+    piply.apply(
+        manifest("all", "Workspace", pools={"one": 1}),
+        manifest("flow", retry={"attempts": 1}, tasks={"long": task}),
+    )
+    controller, run_id, pid = start_run(piply)
+
+    if owner_too:
+        controller.kill()
+    os.kill(int(piply.read("supervisor")), signal.SIGKILL)
+    if owner_too:
+        controller = piply.start()
+
+    first = controller.finished(run_id)
+    assert first["status"] == "interrupted"
+    assert eventually(lambda: not is_alive(pid))
+    assert controller.finished(first["followers"][0]["id"])["status"] == "success"
+
+
+def test_stop_leaves_tasks_running_and_says_so(piply):
+    piply.apply(manifest("flow", tasks=TWO_STEPS))
+    controller, _, pid = start_run(piply)
+
+    assert "1 task is still running" in piply("stop").stdout
+
+    assert controller.process.wait() == 0
+    assert is_alive(pid)
+    assert "No controller" in piply("stop").stdout
+
+
+@pytest.mark.parametrize(("flag", "status"), [("--drain", "failed"), ("--cancel", "cancelled")])
+def test_stop_can_wait_for_runs_or_end_them(piply, flag, status):
+    piply.apply(manifest("flow", tasks=TWO_STEPS))
+    controller, _, pid = start_run(piply)
+    controller.post("/api/pipelines/flow/run")
+
+    stop = piply.spawn("stop", flag)
+    if flag == "--drain":
+        eventually(lambda: controller.get("/api/status")["controller"]["stopping"])
+        piply.write("long.open", "")
+
+    assert (stop.wait(), controller.process.wait()) == (0, 0)
+    assert [run["status"] for run in piply.json("runs")] == ["queued", status]
+    assert not is_alive(pid)
+
+
+def test_a_second_controller_is_refused_with_the_pid_of_the_first(piply):
+    first = piply.start()
+
+    assert f"pid {first.process.pid}" in piply("start", "--port", "0", exit=1).stderr
+    assert eventually(lambda: piply.json("status")["healthy"])
+
+
+def test_a_controller_ends_when_its_state_folder_goes(piply):
+    controller = piply.start()
+    eventually(lambda: piply.json("status")["healthy"])
+
+    shutil.move(piply.state, piply.root / "elsewhere")
+
+    assert controller.process.wait() == 1
+    assert "was deleted or replaced" in controller.log.read_text()
