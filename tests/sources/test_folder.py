@@ -167,10 +167,13 @@ def test_a_single_file_workspace_is_watched_with_what_it_includes(follow, folder
 
 
 def test_reads_data_files_and_the_state_wake_nothing(follow, folder, piply):
+    piply.write("manifests/.piplyignore", "out.yaml")
+    piply.write("manifests/out.yaml", "data")
     source = follow(FolderSource, [piply.root])
     source.wakes.clear()
 
     (folder / "a.yaml").read_text()
+    (folder / "out.yaml").write_text("more data")
     for name in ("manifests/out.csv", "manifests/day/1.csv", "report.txt", ".piply/runs/x/artifact.yaml"):
         piply.write(name, "data")
     piply.write("manifests/.c", says("c", "one")).rename(folder / "c.yaml")
@@ -189,7 +192,7 @@ def test_a_rescan_covers_lost_events_and_polling_covers_a_lack_of_watches(follow
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 
     source = follow(FolderSource, [folder])
-    assert source.step() == pytest.approx(RESCAN)
+    assert source.step() == pytest.approx(RESCAN, abs=1)
     source.close()
 
     with monkeypatch.context() as patch:
@@ -200,7 +203,7 @@ def test_a_rescan_covers_lost_events_and_polling_covers_a_lack_of_watches(follow
         assert source.commands() == both("two")
         assert source.step() == pytest.approx(1)
         assert "watch limit" in source.troubles()["WatchFailed"]
-    source.settle()
+    source.run_for(RESCAN + 1)
     assert source.troubles() == {}
 
 

@@ -104,6 +104,12 @@ def test_mistaken_settings_are_refused_at_once(piply):
             GitSource(piply.project(), "origin", **settings)
 
 
+def test_a_source_is_named_without_credentials(piply):
+    for login in ("token", "ada:a/b@c"):
+        source = GitSource(piply.project(), f"https://{login}@example.com/x.git")
+        assert source.report.source == "git:https://example.com/x.git"
+
+
 def test_pruning_most_pipelines_takes_a_line_in_the_message(track, origin):
     origin.commit(says("one", "bcdefg"))
     source = track()

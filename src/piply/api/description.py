@@ -69,7 +69,7 @@ def _parameters(endpoint: Endpoint) -> Iterable[inspect.Parameter]:
     def parameter(name: str, annotation: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
-    yield from (parameter(name, str) for name in endpoint.route.path_names())
+    yield from (parameter(name, endpoint.types[name]) for name in endpoint.route.path_names())
     if endpoint.query.model_fields:
         yield parameter("query", Annotated[endpoint.query, Query()])
     if fields := endpoint.body.model_fields.values():

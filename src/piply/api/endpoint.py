@@ -41,6 +41,10 @@ class Endpoint:
         return get_type_hints(self.operation, include_extras=True)
 
     @cached_property
+    def path(self) -> type[BaseModel]:
+        return self._model("path", ConfigDict())
+
+    @cached_property
     def query(self) -> type[BaseModel]:
         return self._model("query", ConfigDict(extra="forbid", allow_inf_nan=False))
 
@@ -65,11 +69,15 @@ class Endpoint:
         return await run_in_threadpool(self._answer, request, body)
 
     def _answer(self, request: Request, body: bytes) -> Response:
-        arguments = {**request.path_params, **self._from_query(request), **self._from_body(body)}
+        arguments = _checked(self.path.model_validate, request.path_params, "path", {})
+        arguments |= self._from_query(request) | self._from_body(body)
+        return json_response(self.operation(self._on_behalf_of(request), **arguments))
+
+    def _on_behalf_of(self, request: Request) -> Project:
+        person = "".join(filter(str.isprintable, unquote(request.headers.get(AUTHOR_HEADER, ""))))[:100]
         project = copy.copy(self._project)
-        author = "".join(filter(str.isprintable, unquote(request.headers.get(AUTHOR_HEADER, ""))))[:100]
-        project.author = f"{author} (api)" if author else "api"
-        return json_response(self.operation(project, **arguments))
+        project.author, project.over_http = f"{person} (api)" if person else "api", True
+        return project
 
     def _from_query(self, request: Request) -> dict[str, Any]:
         query, fields = request.query_params, self.query.model_fields

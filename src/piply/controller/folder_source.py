@@ -4,6 +4,7 @@ Files change one at a time, so a single read may catch half of a change. Only a 
 been made twice is applied, and one that removes something must hold for two seconds.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -31,7 +32,8 @@ BEFORE_REJECTING = 0.5
 BEFORE_REMOVING = 2.0
 BEFORE_IGNORING_A_WRITER = 10.0
 
-RESCAN = 15.0
+RESCAN = 10.0
+"""And a second more for every 50 files, which keeps an idle controller idle."""
 POLL = 1.0
 
 _GIT_AT_WORK = ("index.lock", "rebase-merge", "rebase-apply")
@@ -53,6 +55,7 @@ class FolderSource(Reconciler):
         self.report = SourceReport(project, ", ".join(self._names), "folder")
         self._held = ExitStack()
         self._watcher: Watcher | None = None
+        self._watch_failed_at = -math.inf
         self._found: Collection[str] = ()
         self._reading: Reading | None = None
         self._since = 0.0
@@ -89,10 +92,10 @@ class FolderSource(Reconciler):
             self._since = now
         if (reading := self._read()) != self._reading:
             self._reading, self._since, self._applied_onto = reading, now, None
-            self._watch()
+            self._watch(now)
             return now + BEFORE_APPLYING
         again = self._settle(now) if self._applied_onto != transition.writes(self._project.db) else None
-        return again or now + self._watch()
+        return again or now + self._watch(now)
 
     def _read(self) -> Reading:
         try:
@@ -102,20 +105,23 @@ class FolderSource(Reconciler):
         self._found = {*snapshot.documents, *(root for part in snapshot.parts for root in part.roots[1:])}
         return snapshot
 
-    def _watch(self) -> float:
+    def _watch(self, now: float) -> float:
         """Bring the watches up to date, and return how soon to read again unprompted."""
         assert self._watcher
+        if abs(now - self._watch_failed_at) < RESCAN:
+            return POLL
         project = str(self._project.folder.project)
         try:
             is_new = self._watcher.follow(os.path.join(project, path) for path in self._found)
         except (FileNotFoundError, NotADirectoryError):
             return POLL
         except OSError as error:
+            self._watch_failed_at = now
             self.report.trouble("WatchFailed", f"{error.strerror}; reading the files every second instead")
             return POLL
         self.report.trouble("WatchFailed", None)
         # What changed between the read and a new watch was not heard.
-        return BEFORE_APPLYING if is_new else RESCAN
+        return BEFORE_APPLYING if is_new else RESCAN + len(self._found) / 50
 
     def _settle(self, now: float) -> float | None:
         """Apply or reject the reading if it has held long enough. Return when to try again, if at all."""
@@ -143,11 +149,13 @@ class FolderSource(Reconciler):
         self.report.rejected(why)
         self._is_decided = True
         # The cure may lie where nothing is watched: a script appears, or another source lets go of a name.
-        return now + min(self._watch(), max(POLL, 30 * cost))
+        return now + min(self._watch(now), max(POLL, 30 * cost))
 
     def _is_being_written(self) -> bool:
         assert self._watcher
-        return bool(self._watcher.being_written) or any(map(_git_is_at_work, self._paths))
+        return self._watcher.has_open_writer(BEFORE_IGNORING_A_WRITER) or any(
+            map(_git_is_at_work, self._paths)
+        )
 
 
 def _removes_something(proposal: Proposal) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Collection, Iterable
 
 from watchdog import events
@@ -34,8 +35,7 @@ class Watcher(events.FileSystemEventHandler):
         self._plan = _NOTHING
         self._observer: BaseObserver | None = None
         self._lost_a_watch = False
-        self.being_written: set[str] = set()
-        """Manifests that a program has changed and still has open. Only Linux tells."""
+        self._unclosed: dict[str, float] = {}
 
     def follow(self, found: Iterable[str]) -> bool:
         """Watch the roots and what was found in them, and say whether that took new watches.
@@ -64,33 +64,39 @@ class Watcher(events.FileSystemEventHandler):
             self._observer.stop()
             self._observer = None
 
+    def has_open_writer(self, within: float) -> bool:
+        """Whether a manifest was changed in the last seconds and is not closed yet. Only Linux tells."""
+        since = time.monotonic() - within
+        return any(at > since and path in self._plan.landmarks for path, at in self._unclosed.copy().items())
+
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        source, destination = os.fsdecode(event.src_path), os.fsdecode(event.dest_path)
-        if isinstance(event, events.EventsLostEvent):
-            self.being_written.clear()
-        elif not any(self._matters(path, event) for path in (source, destination) if path):
-            return
-        if isinstance(event, events.FileModifiedEvent) and sys.platform == "linux":
-            self.being_written.add(source)
-        elif not isinstance(event, events.FileCreatedEvent):
-            self.being_written -= {source, destination}
+        paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
+        self._note_writer(event, paths)
         # A folder that is made again can have the old one's inode, but not its watch.
-        if event.is_directory and any(watch.folder == source for watch in self._plan.watches):
+        if event.is_directory and any(watch.folder in paths for watch in self._plan.watches):
             self._lost_a_watch = True
-        self._wake()
+        if isinstance(event, events.EventsLostEvent) or any(self._matters(path, event) for path in paths):
+            self._wake()
+
+    def _note_writer(self, event: events.FileSystemEvent, paths: list[str]) -> None:
+        for path in paths:
+            if not isinstance(event, events.FileModifiedEvent | events.FileCreatedEvent):
+                self._unclosed.pop(path, None)
+            elif event.event_type == "modified" and sys.platform == "linux":
+                self._unclosed[path] = time.monotonic()
 
     def _matters(self, path: str, event: events.FileSystemEvent) -> bool:
         if path in self._plan.landmarks:
             return True
         folder, name = os.path.split(path)
+        # Any other file was passed over when it appeared, so what is written to it is data.
+        is_new = event.event_type in ("created", "moved") and not name.startswith(".")
         at_home = folder in self._plan.homes
-        if not (at_home or self._is_in_a_tree(folder)) or (name.startswith(".") and name != IGNORE_FILE):
+        if not (is_new or name == IGNORE_FILE) or not (at_home or self._is_in_a_tree(folder)):
             return False
         if event.is_directory:
             return at_home
-        if name.lower().endswith((*SUFFIXES, IGNORE_FILE)):
-            return True
-        return event.event_type in ("created", "moved") and os.path.isdir(path)  # a link
+        return name.lower().endswith((*SUFFIXES, IGNORE_FILE)) or os.path.isdir(path)  # or a link to a folder
 
     def _is_in_a_tree(self, folder: str) -> bool:
         trees = (os.path.join(watch.folder, "") for watch in self._plan.watches if watch.recursive)

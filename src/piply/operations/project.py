@@ -26,6 +26,7 @@ class Project:
         self.folder = folder
         self.clock = clock
         self.author = author or os.environ.get("USER") or _account_name()
+        self.over_http = False
         self._threads = threading.local()
         self._rehearsal = False
 

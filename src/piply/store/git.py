@@ -19,7 +19,7 @@ LONGEST_SILENCE = 60.0
 """Seconds. A fetch reports its progress, so a large one may take longer and a hanging one may not."""
 
 _FETCHED = "refs/piply/fetched"
-_CREDENTIALS = re.compile(r"(?<=://)([^/]*)@")
+_CREDENTIALS = re.compile(r"(?<=://)(.*)@")  # to the last @: a password may hold a stray / or @
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _OTHER_REPOSITORY = ("GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _SETTINGS = (
@@ -106,7 +106,7 @@ class Mirror:
 
     def export(self, commit: str, tree: Path, index: Path) -> None:
         """Write a commit's files. `git archive` would leave out those marked `export-ignore`."""
-        variables = {"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(tree)}
+        variables = {"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(tree), "GIT_LFS_SKIP_SMUDGE": "1"}
         self._run("read-tree", "--reset", "-u", commit, variables=variables)
 
     def _run(self, *arguments: str, variables: Mapping[str, str] = {}) -> str:
