@@ -1,0 +1,1 @@
+"""piply beside its peers, on Linux: `python -m tests.benchmarks [ROW...]`."""

@@ -1,0 +1,1 @@
+"""One module a tool. Each has a `label`, and those methods that its rows need, under the same names."""
