@@ -10,6 +10,7 @@ from piply.api.access import Access
 from piply.controller.reconciler import Loop
 from piply.errors import PiplyError
 from piply.operations.project import Project
+from piply.tasks.valuefiles import ValueFiles
 
 if TYPE_CHECKING:
     import uvicorn
@@ -85,9 +86,4 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _settings(project: Project) -> dict[str, str]:
     """The environment, over the project's `.env`."""
-    path = project.folder.project / ".env"
-    if not path.is_file():
-        return dict(os.environ)
-    from dotenv import dotenv_values
-
-    return {**{name: value for name, value in dotenv_values(path).items() if value}, **os.environ}
+    return {**(ValueFiles().read(str(project.folder.project / ".env")) or {}), **os.environ}
