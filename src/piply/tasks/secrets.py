@@ -12,7 +12,9 @@ COMMAND_SECONDS = 60
 LISTED_BACKENDS = frozenset({"env", "file"})
 """Backends that can list what they hold. The others are asked by name, which may be slow."""
 
-OWN_VARIABLES = frozenset({"PIPLY_API_TOKEN", "PIPLY_READ_TOKEN", "PIPLY_AUTH_PASSWORD", "PIPLY_BROKER"})
+OWN_VARIABLES = frozenset(
+    {"PIPLY_API_TOKEN", "PIPLY_READ_TOKEN", "PIPLY_AUTH_PASSWORD", "PIPLY_WEBHOOK_SECRET", "PIPLY_BROKER"}
+)
 
 _SENSITIVE_NAME = re.compile(
     r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|(^|_)PASS|_PWD|(API|ACCESS|PRIVATE|SECRET)_?KEY)$", re.I
