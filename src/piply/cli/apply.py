@@ -1,5 +1,6 @@
 """`piply validate` and `piply apply`, and the apply that other commands begin with."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -97,7 +98,7 @@ def read(target: Target, source: str | None = None) -> Snapshot:
         return read_paths(folder, [target.config], single_file=True)
     if "" in target.paths:
         raise click.UsageError("-f was given an empty path. Use '.' for this folder.")
-    stdin = click.get_binary_stream("stdin").read(MAX_BYTES + 1) if STREAM in target.paths else b""
+    stdin = sys.stdin.buffer.read(MAX_BYTES + 1) if STREAM in target.paths else b""
     return read_paths(folder, [*filter(None, [target.config]), *target.paths], stdin=stdin)
 
 

@@ -16,7 +16,7 @@ from piply.plan import checks
 from piply.plan.definition import resolve
 from piply.plan.diff import Effect, Side, effects
 from piply.store import pipelines, runs
-from piply.store.resources import Record, key_of
+from piply.store.resources import Record, Records, key_of
 
 
 class Diff(TypedDict):
@@ -88,7 +88,8 @@ def _consequences(project: Project, effect: Effect) -> Sequence[str]:
 
 def _as_if_applied(snapshot: Snapshot) -> tuple[Recorded, list[str]]:
     """The state that a snapshot would give. What is broken is left out, so that its repair can be diffed."""
-    records, broken = {}, set()
+    records: Records = {}
+    broken: set[str] = set()
     for source, _, documents in snapshot.parts:
         for document in documents:
             resources, problems = snapshot.parse(document.file)
@@ -104,5 +105,5 @@ def _as_if_applied(snapshot: Snapshot) -> tuple[Recorded, list[str]]:
             records.pop(key_of(fault.resource), None)
             broken.add(fault.resource.file)
     roots = {part.source: part.roots for part in snapshot.parts}
-    warnings = [f"{file} has mistakes, so what they spoil is shown as new" for file in sorted(broken)]
+    warnings = [f"{file} has mistakes, so what they spoil counts as absent" for file in sorted(broken)]
     return transition.imagined(records)._replace(roots=roots), warnings

@@ -21,7 +21,7 @@ _VALUE = r"""("[^"\n]{1,4096}"|'[^'\n]{1,4096}'|[^\s&;"']+)"""
 _IN_TEXT = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"://[^\s/:@]{0,256}:([^\s\"']{1,256})@",
+        r"://(?:\$\{[\w:]{1,128}\}|[^\s/:@]){0,256}+:(?!\d{1,5}[/?])([^\s\"']{1,2048})@",
         r"://([\w.~%-]{20,256})@",
         r"(?:hooks\.slack\.com|discord(?:app)?\.com/api/webhooks|webhook\.office\.com)/([^\s\"']+)",
         r"\b(?:bearer|authorization: *(?:basic|token)) +([^\s\"']+)",
@@ -31,7 +31,7 @@ _IN_TEXT = [
     )
 ]
 _AFTER_HOST = re.compile(r"^(?:https?://[^/]*/|(?!https?:)\w+://)(.+)")
-_REFERENCE = re.compile(r"""["']?(?:\w+ )?(?:\$?\{[^{}]*\}|\$\w+|\$\(.*)["']?""")
+_REFERENCE = re.compile(r"""["']?(?:\w+ )?(?:\$?\{[\w.:/-]+\}|\$[A-Z_][A-Z\d_]*|\$\(.*)["']?""")
 
 
 def redact(value: Any, path: KeyPath = ()) -> Any:
@@ -64,7 +64,9 @@ def hidden_places(value: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
 
 def _text(text: str, path: KeyPath) -> str:
     names = [str(key) for key in path if key != "default"]
-    if text and names and _SECRET_KEY.search(names[-1]) and not _REFERENCE.fullmatch(text):
+    # An entity named `token` lists parts of task ids.
+    is_secret = names and _SECRET_KEY.search(names[-1]) and names[-2:-1] != ["entities"]
+    if text and is_secret and not _REFERENCE.fullmatch(text):
         return HIDDEN
     for pattern in [_AFTER_HOST, *_IN_TEXT] if path[:1] == ("notify",) else _IN_TEXT:
         text = pattern.sub(_hide, text)

@@ -1,7 +1,7 @@
 """What applying a snapshot would do: the desired state, checked together with all else that is recorded."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -192,10 +192,11 @@ class Proposal:
     def _not_mere_echoes(self, faults: list[Fault]) -> list[Fault]:
         """Leave out what may be wrong only because a malformed resource is missing from the set."""
         broken = {problem.file for problem in self._problems} & self.snapshot.documents.keys()
-        text = b"\n".join(self.snapshot.documents[file].content for file in broken).decode(errors="replace")
-        words = set(re.findall(r"[\w.-]+", text))
-        has_workspace = self.transition.resolved.surroundings.resource is not None
-        lost_workspace = not has_workspace and not words.isdisjoint(("Workspace", "version", "pipelines"))
+        words = self._words(broken)
+        # A single file keeps its Workspace unless none of it could be read.
+        unread = self._words(file for file in broken if not self._keys_by_file[file])
+        may_have_one = "Workspace" in words or not unread.isdisjoint(("version", "pipelines"))
+        lost_workspace = may_have_one and not self.transition.resolved.surroundings.resource
 
         def is_echo(fault: Fault) -> bool:
             if fault.path[:1] in (("template",), ("triggers_on_success",)):
@@ -203,6 +204,10 @@ class Proposal:
             return lost_workspace and "depends_on" not in fault.path
 
         return [fault for fault in faults if not is_echo(fault)]
+
+    def _words(self, files: Iterable[str]) -> set[str]:
+        text = b"\n".join(self.snapshot.documents[file].content for file in files)
+        return set(re.findall(r"[\w.-]+", text.decode(errors="replace")))
 
 
 def _by_file(records: Records) -> dict[str, list[Record]]:
