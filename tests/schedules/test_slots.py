@@ -1,4 +1,4 @@
-"""History, time and policy: which slots run, and which are put on record. Times are minutes from a midnight."""
+"""History, time and policy: which slots run, and which are missed. Times are minutes from a midnight."""
 
 import pytest
 
@@ -110,9 +110,7 @@ def test_catchup(world, restarted, catchup, fired, missed):
 )
 def test_overlap(world, overlap, limit, alive, missed):
     world.apply(overlap=overlap, pipeline={"max_concurrent_runs": limit}).tick(1)
-    for minute in (10, 20)[:limit]:
-        world.tick(minute).mark("running") if minute == 10 else world.tick(minute)
-    world.tick(20, 30, 40)
+    world.tick(10).mark("running").tick(20, 30, 40)
     assert (world.alive(), world.missed()) == (alive, missed)
     assert len(world.events("SlotMissed")) == 1
 

@@ -62,7 +62,8 @@ class Watching:
 
     def runs(self, count):
         """What each run was given, once there are this many."""
-        return [run["values"] for run in eventually(lambda: len(found := self.queued()) >= count and found)]
+        eventually(lambda: len(self.queued()) >= count)
+        return [run["values"] for run in self.queued()]
 
     def names(self, count):
         return [[path.rpartition("/")[2] for path in run["sensor_files"]] for run in self.runs(count)]

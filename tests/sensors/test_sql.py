@@ -32,10 +32,11 @@ def test_a_missing_database_is_a_failure_and_is_not_created(watching, piply, sql
     assert watching.said("SensorBaseline") == ["took a baseline and ignored 2 existing rows"]
 
 
-def test_a_larger_cursor_or_more_rows_at_the_same_one(watching, sql):
+def test_a_larger_cursor_or_more_rows_at_the_same_one(watching, piply, sql):
+    piply.write(".env", "SHOP=o'hara")
     sql("CREATE TABLE orders (day, shop)")
-    sensor = {**ORDERS, "cursor_column": "day", "where": "shop = {shop} -- ours"}
-    watching.apply(sensor, params={"shop": {"default": "o'hara"}}).start().until("watching")
+    sensor = {**ORDERS, "cursor_column": "day", "where": "shop = ${SHOP} -- ours"}
+    watching.apply(sensor).start().until("watching")
     for count, rows in enumerate(["('b', 'o''hara'), ('z', 'other')", "('b', 'o''hara')"], 1):
         sql(f"INSERT INTO orders VALUES {rows}")
         watching.runs(count)

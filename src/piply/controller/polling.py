@@ -15,7 +15,7 @@ from piply.operations.project import Project
 from piply.plan.definition import Definition
 from piply.runner.submit import submit
 from piply.sensors.poller import Outcome, Poller
-from piply.sensors.source import Reading, Setting, interval
+from piply.sensors.source import Reading, Setting, interval, next_beat
 from piply.store import events, pipelines, sensors
 from piply.store.pipelines import Pipeline
 from piply.tasks.host import Host
@@ -146,8 +146,7 @@ class Polling:
         elif outcome.reading and outcome.reading.again is not None:
             self._due = now + outcome.reading.again
         else:
-            # On a shared beat, many sensors wake the controller once.
-            self._due = (now // every + 1) * every
+            self._due = next_beat(now, every)
 
     def _commit(self, outcome: Outcome, now: float) -> None:
         db, reading = self._project.db, outcome.reading

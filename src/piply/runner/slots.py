@@ -4,6 +4,8 @@ import json
 import math
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
+from operator import itemgetter
 
 from piply.manifest.resource import Spec
 from piply.plan import schedule
@@ -79,7 +81,7 @@ def held_slots(cursor: Cursor, now: float) -> Missed | None:
     """What a pause has skipped since the cursor was last saved."""
     if cursor.hold is None:
         return None
-    held = schedule.between(json.loads(cursor.schedule), cursor.settled_until, _end_of_hold(cursor, now))
+    held = _between(cursor.schedule, cursor.settled_until, _end_of_hold(cursor, now))
     return Missed(cursor.pipeline, held[0], held[-1], len(held), True, cursor.hold) if held else None
 
 
@@ -125,11 +127,11 @@ class _Ledger:
         start = _end_of_hold(cursor, math.inf) if cursor.hold else cursor.settled_until
         slot = math.inf
         if start < schedule.HORIZON:
-            slot = schedule.after(self.spec, max(start, cursor.settled_until))
+            slot = _after(cursor.schedule, max(start, cursor.settled_until))
         slots.save(self.db, cursor._replace(next_slot=slot if slot < math.inf else None))
 
     def owed(self) -> Slots:
-        return schedule.between(self.spec, self.cursor.settled_until, self.now)
+        return _between(self.cursor.schedule, self.cursor.settled_until, self.now)
 
     def skip_held(self) -> None:
         if self.cursor.hold is None:
@@ -185,14 +187,14 @@ class _Ledger:
         overlap = self.spec.get("overlap", "queue")
         waiting = slots.active_slots(self.db, pipeline.name, "queued", self.cursor.caught_up_to)
         if overlap == "queue":
-            superseded = waiting[::-1][:excess]
+            superseded = waiting[max(len(waiting) - excess, 0) :]
         else:
             # A lone catch-up run may be replaced too, or one that never ends would block the schedule.
             protected = self.cursor.caught_up_to if self.spec.get("catchup") == "all" else -math.inf
             running = slots.active_slots(self.db, pipeline.name, "running", protected)
-            superseded = [*waiting, *running][: excess + 1]
+            superseded = sorted([*running, *waiting], key=itemgetter(1))[: excess + 1]
         reason = f"a newer slot took its place (overlap: {overlap})"
-        for run_id, slot in sorted(superseded, key=lambda run: run[1]):
+        for run_id, slot in superseded:
             runs.cancel(self.db, runs.get(self.db, run_id), self.now, reason)
             self._miss_one(slot, reason)
 
@@ -211,7 +213,7 @@ class _Ledger:
     def _record(self, missed: Missed) -> None:
         """Slots in a row that are missed for one reason are one range, and one event."""
         for newest in slots.missed(self.db, missed.pipeline, limit=1):
-            if newest.reason == missed.reason and schedule.after(self.spec, newest.last) == missed.first:
+            if newest.reason == missed.reason and _after(self.cursor.schedule, newest.last) == missed.first:
                 slots.extend_missed(self.db, missed)
                 return
         slots.add_missed(self.db, missed)
@@ -220,6 +222,17 @@ class _Ledger:
             events.record(
                 self.db, self.now, f"pipeline/{missed.pipeline}", "SlotMissed", message, warning=True
             )
+
+
+# Pipelines that are due together mostly share a schedule, and so ask the same two questions.
+@lru_cache(maxsize=256)
+def _after(stored: str, instant: float) -> float:
+    return schedule.after(json.loads(stored), instant)
+
+
+@lru_cache(maxsize=16)
+def _between(stored: str, start: float, end: float) -> Slots:
+    return schedule.between(json.loads(stored), start, end)
 
 
 def _name(missed: Missed) -> str:

@@ -13,7 +13,17 @@ from piply.plan.parameters import names_used
 from piply.sensors import globs
 from piply.sensors.globs import Globs
 from piply.sensors.settling import Settling
-from piply.sensors.source import Cursor, Event, Reading, Setting, Source, counted, interval, is_remote
+from piply.sensors.source import (
+    Cursor,
+    Event,
+    Reading,
+    Setting,
+    Source,
+    counted,
+    interval,
+    is_remote,
+    next_beat,
+)
 from piply.sensors.tree import LocalTree, Tree, scan, stamp_of
 from piply.store.sensors import Stamp
 from piply.tasks.host import HostScope
@@ -95,8 +105,8 @@ class Files(Source):
         cost = time.thread_time()
         found = scan(LocalTree(), self._root, self._globs)
         cost = time.thread_time() - cost
-        wait = self.spec.get("interval") or max(interval(self.spec), cost / _SCAN_SHARE)
-        self._next_scan = time.monotonic() + wait
+        rest = 0 if "interval" in self.spec else cost / _SCAN_SHARE
+        self._next_scan = next_beat(time.monotonic() + rest, interval(self.spec))
         # A share that is not mounted looks like an empty folder. Remembering too much is harmless,
         # because a file that is dropped again has a new ctime.
         return found, {*found, *(self.seen if found else ()), *self._settling.names()}

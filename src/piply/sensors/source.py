@@ -64,6 +64,11 @@ def interval(spec: Spec) -> float:
     return float(spec.get("interval", 5 if is_near else 10))
 
 
+def next_beat(now: float, every: float) -> float:
+    """On a shared beat, many sensors wake the controller once."""
+    return (now // every + 1) * every
+
+
 def is_remote(spec: Spec) -> bool:
     return "host" in spec or str(spec.get("path")).startswith("sftp://")
 

@@ -89,7 +89,7 @@ def update_files(db: Database, number: int, changes: Mapping[str, Stamp | None])
     """None forgets a file."""
     db.execute_many(
         "INSERT OR REPLACE INTO sensor_files VALUES (?, ?, ?, ?, ?, ?)",
-        ((number, os.fsencode(path), *stamp) for path, stamp in changes.items() if stamp),
+        ((number, os.fsencode(path), *stamp) for path, stamp in sorted(changes.items()) if stamp),
     )
     db.execute_many(
         "DELETE FROM sensor_files WHERE sensor = ? AND path = ?",
