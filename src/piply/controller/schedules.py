@@ -1,7 +1,6 @@
 """Fires schedules, ends timed pauses, and marks pipelines as observed."""
 
 import math
-from collections.abc import Collection
 
 from piply.controller.reconciler import Reconciler
 from piply.operations.pauses import lift_expired
@@ -19,7 +18,7 @@ GLANCE = 1.0
 
 class Schedules(Reconciler):
     name = "schedules"
-    topics: Collection[Topic] = ("pipelines",)
+    topics: tuple[Topic, ...] = ("pipelines",)
 
     def __init__(self, project: Project) -> None:
         self._project = project

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from piply.controller.reconciler import Reconciler
@@ -23,7 +23,7 @@ _SLOW = 0.25
 
 class Sensors(Reconciler):
     name = "sensors"
-    topics: Collection[Topic] = ("pipelines",)
+    topics: tuple[Topic, ...] = ("pipelines",)
 
     def __init__(self, project: Project) -> None:
         self._project = project
