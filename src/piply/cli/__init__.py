@@ -38,6 +38,7 @@ COMMANDS = {
     },
     "Inspect": {
         "list": ("pipelines.list_", "List pipelines"),
+        "graph": ("graph.graph", "Draw a pipeline as Mermaid, SVG or DOT"),
         "runs": ("runs.runs", "List runs, newest first"),
         "upcoming": ("schedules.upcoming", "Print a schedule's next slots"),
         "missed": ("schedules.missed", "List the slots that did not run, and why"),

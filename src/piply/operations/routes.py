@@ -31,6 +31,7 @@ ROUTES = [
     Route("GET", "/api/pipelines", "pipelines.search"),
     Route("GET", "/api/pipelines/{pipeline_id}", "pipelines.show"),
     Route("GET", "/api/pipelines/{pipeline_id}/tasks", "pipelines.tasks"),
+    Route("GET", "/api/pipelines/{pipeline_id}/graph", "graphs.draw"),
     Route("POST", "/api/pipelines/{pipeline_id}/run", "launch.run"),
     Route("POST", "/api/pipelines/{pipeline_id}/tasks/{task_id:path}/run", "launch.run_task"),
     Route("POST", "/api/apply", "apply.apply", raw_body="manifests"),
