@@ -1,0 +1,305 @@
+"""Judges whether a task is up to date, and keeps the stamps that say so.
+
+A stamp is opened, durably, before its task starts, and counts only once a success has closed it.
+So whatever dies in between leaves products that are stale.
+"""
+
+import json
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from piply.errors import InputError, PiplyError
+from piply.fresh import files
+from piply.fresh.basis import UNTRACKED, Basis, Mark, untracked
+from piply.fresh.code import Source
+from piply.fresh.products import Product
+from piply.store.stamps import Stamp, Stamps
+from piply.supervisor.protocol import Output
+
+Recipe = dict[str, dict[str, str | None]]
+"""Digests by section and name."""
+
+
+class Work(NamedTuple):
+    """All that decides what a task makes."""
+
+    products: Sequence[Product]
+    settings: Mapping[str, object]
+    """By a name for people, such as `{tenant}`. Only keyed digests of their `repr` are kept."""
+    sources: Mapping[str, Source]
+    inputs: Collection[str]
+    """Files."""
+    base: str
+    """Files are named from this folder."""
+    basis: Basis = Basis()
+    doubt: str | None = None
+    """Why it can never be up to date."""
+
+
+class Verdict(NamedTuple):
+    work: Work
+    recipe: Recipe
+    reasons: list[str]
+    """Why it must run. Without any, it is up to date."""
+    doubt: str | None
+    stamp: Stamp | None
+
+
+class Made(NamedTuple):
+    mark: Mark
+    output: Output | None
+    details: Mapping[str, Any]
+
+
+class Ledger:
+    """Safe to share between threads. `state` is the folder that `Output.file` is relative to."""
+
+    def __init__(self, state: Path, *, read_only: bool = False) -> None:
+        self._state = state
+        self._stamps = Stamps(state / "stamps", read_only=read_only)
+        self._digests = files.Digests(self._stamps)
+        self._origin = self._digests.of_bytes(b"")
+
+    def close(self) -> None:
+        self._stamps.close()
+
+    def judge(self, work: Work) -> Verdict:
+        recipe = self._recipe(work)
+        doubt = work.doubt or next(self._undermined(work), None)
+        stamps = [self._stamps.of_product(product.key) for product in work.products]
+        reasons = [doubt] if doubt else []
+        reasons += self._objections(work, recipe, stamps)
+        return Verdict(work, recipe, list(dict.fromkeys(reasons)), doubt, stamps[0])
+
+    def reuse(self, verdict: Verdict, output_file: str | None = None) -> Made:
+        """What an up-to-date task made. A large output is linked to `output_file`, to last as long as that."""
+        assert verdict.stamp
+        made = self._made(verdict.stamp)
+        if made.output and made.output.file and output_file:
+            self._link(made.output.file, output_file)
+            return made._replace(output=made.output._replace(file=output_file))
+        return made
+
+    def diffs(self, verdict: Verdict) -> Iterator[str]:
+        """The lines of a unified diff of each source that has changed since the products were made."""
+        from difflib import unified_diff
+
+        body = json.loads(verdict.stamp.body) if verdict.stamp else {"texts": {}}
+        for path, source in verdict.work.sources.items():
+            name = _named(path, verdict.work.base)
+            if name in body["texts"] and body["recipe"]["source"][name] != source.meaning:
+                texts = self._stamps.source(body["texts"][name]), source.text
+                old, new = (text.decode(errors="replace").splitlines() for text in texts)
+                yield from unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
+
+    def begin(self, attempt: str, verdict: Verdict) -> None:
+        """Call this just before the task starts, and `finish` or `abandon` when it has ended."""
+        work = verdict.work
+        texts = {_named(path, work.base): source.text for path, source in work.sources.items()}
+        watched = [
+            *work.sources,
+            *_inputs(work),
+            *(path for mark in work.basis.marks.values() for path in mark.get("files", ())),
+        ]
+        body = {
+            "recipe": verdict.recipe,
+            "texts": {name: self._digests.of_bytes(text) for name, text in texts.items()},
+            "keys": [product.key for product in work.products],
+            "watched": [watched, self._witness(watched)],
+            # A task that is only forced may find that it has nothing to do.
+            "before": {each.key: self._leftover(each) for each in work.products} if verdict.reasons else {},
+        }
+        by_digest = {body["texts"][name]: text for name, text in texts.items()}  # type: ignore[call-overload]
+        for old in self._stamps.open(attempt, body["keys"], verdict.doubt, json.dumps(body), by_digest):
+            with suppress(FileNotFoundError):
+                os.unlink(self._state / self._output_place(old))
+
+    def finish(
+        self,
+        attempt: str,
+        products: Sequence[Product],
+        output: Output | None,
+        details: Mapping[str, Any] = {},
+        *,
+        unwatched_since: float | None = None,
+    ) -> Mark:
+        """Stamp a success. Raises PiplyError if the task did not make a product.
+
+        `unwatched_since` is when it ended, if that may have been long ago.
+        """
+        stamp = self._stamps.of_attempt(attempt)
+        if stamp and not stamp.running and "mark" in json.loads(stamp.body):  # by an owner that then died
+            return self._made(stamp).mark
+        body = json.loads(stamp.body) if stamp else {}
+        try:
+            made = {each.key: self._verify(each, body.get("before", {}).get(each.key)) for each in products}
+        except (PiplyError, OSError):
+            self.abandon(attempt, "failed")
+            raise
+        if not (stamp and stamp.running):
+            return untracked(os.urandom(8).hex())
+        paths, witness = body.pop("watched")
+        doubt = stamp.doubt
+        if self._witness(paths) != witness:
+            doubt = "its source or its inputs changed while it ran"
+        elif unwatched_since and any(_changed_after(product, unwatched_since) for product in products):
+            doubt = "a product was changed after it ended"
+        body |= {"made": made, "details": details, "output": self._keep(attempt, output)}
+        body["mark"] = self._mark(products, body, output, certain=not doubt)
+        closed = Stamp(attempt, False, doubt, json.dumps(body), output.pickle if output else None)
+        mark: Mark = body["mark"]
+        return (
+            {**mark, "token": os.urandom(16).hex()}
+            if self._stamps.close_stamp(closed, body["keys"])
+            else mark
+        )
+
+    def abandon(self, attempt: str, status: str) -> None:
+        """End an attempt that did not succeed. It is no error if it never began."""
+        if (stamp := self._stamps.of_attempt(attempt)) and stamp.running:
+            doubt = f"its last attempt did not succeed ({status})"
+            self._stamps.close_stamp(stamp._replace(doubt=doubt), json.loads(stamp.body)["keys"])
+
+    def _recipe(self, work: Work) -> Recipe:
+        made = [product.path for product in work.products]
+        return {
+            "setting": {name: self._digests.of_value(value) for name, value in work.settings.items()},
+            "source": {
+                _named(path, work.base): each.meaning
+                for path, each in work.sources.items()
+                if path not in made
+            },
+            "input": {_named(path, work.base): self._digests.of_path(path) for path in _inputs(work)},
+            "dependency": dict(work.basis.needs),
+        }
+
+    def _undermined(self, work: Work) -> Iterator[str]:
+        for task, mark in work.basis.marks.items():
+            for path, digest in mark.get("files", {}).items() if mark.get("origin") == self._origin else ():
+                if self._digests.of_path(path) != digest:
+                    yield f"{_named(path, work.base)} is no longer as {task} made it"
+
+    def _objections(self, work: Work, recipe: Recipe, stamps: Sequence[Stamp | None]) -> Iterator[str]:
+        try:
+            found = {product.key: product.digest(self._digests) for product in work.products}
+        except (PiplyError, OSError) as error:
+            yield f"its products cannot be checked: {error}"
+            return
+        yield from (f"{product.name} does not exist" for product in work.products if not found[product.key])
+        stamp = stamps[0]
+        if stamp is None or any(other is None or other.attempt != stamp.attempt for other in stamps):
+            yield from ["its products were not made by it, as far as piply knows"] * all(found.values())
+            return
+        body = json.loads(stamp.body)
+        if stamp.running or stamp.doubt:
+            yield stamp.doubt or "its last attempt did not end"
+        else:
+            for product in work.products:
+                if found[product.key] and found[product.key] != body["made"].get(product.key):
+                    yield f"{product.name} was changed after it was made"
+            if (
+                body["output"]
+                and body["output"]["file"]
+                and not (self._state / body["output"]["file"]).exists()
+            ):
+                yield "its stored output is gone"
+        yield from _changes(body["recipe"], recipe)
+
+    def _verify(self, product: Product, before: str | None) -> str:
+        if not (digest := product.digest(self._digests)):
+            raise InputError(f"it did not make its product {product.path or product.name}")
+        if before and product.path and before == self._witness([product.path]):
+            raise InputError(
+                f"it did not make its product {product.path}: that is left from before. "
+                "If it is right as it is, let the task `touch` it."
+            )
+        return digest
+
+    def _leftover(self, product: Product) -> str | None:
+        """How a product looks before the task, if any write is sure to change that."""
+        found = [*filter(None, map(files.signature, files.members(product.path)))] if product.path else []
+        is_telling = found and all(each.settles_in() <= 0 for each in found)
+        return self._witness([product.path]) if is_telling and product.path else None
+
+    def _witness(self, paths: Sequence[str]) -> str:
+        return self._digests.of_value(
+            [files.signature(each) for path in paths for each in files.members(path)]
+        )
+
+    def _mark(
+        self, products: Sequence[Product], body: Mapping[str, Any], output: Output | None, *, certain: bool
+    ) -> Mark:
+        made = {product.path: body["made"][product.key] for product in products if product.path}
+        value = output and (
+            output.json,
+            output.pickle,
+            output.file and self._digests.of_path(str(self._state / output.file)),
+        )
+        token = self._digests.of_value(
+            [json.dumps(body["recipe"], sort_keys=True), sorted(made.values()), value]
+        )
+        # A table's rows are not read, so each making of one counts as a change.
+        is_known = certain and all(product.path for product in products)
+        return {"token": token if is_known else os.urandom(16).hex(), "files": made, "origin": self._origin}
+
+    def _made(self, stamp: Stamp) -> Made:
+        body = json.loads(stamp.body)
+        return Made(
+            body["mark"], body["output"] and Output(**body["output"], pickle=stamp.pickle), body["details"]
+        )
+
+    def _keep(self, attempt: str, output: Output | None) -> dict[str, Any] | None:
+        """A large output gets a link of the stamp's own, so that it outlives the run."""
+        if output is None:
+            return None
+        if output.file:
+            self._link(output.file, self._output_place(attempt))
+        file = output.file and self._output_place(attempt)
+        return {"json": output.json, "file": file, "shown": output.shown, "cut": output.cut}
+
+    def _output_place(self, attempt: str) -> str:
+        return f"stamps/{self._digests.of_value(attempt)}.pickle"
+
+    def _link(self, source: str, target: str) -> None:
+        place = self._state / target
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.unlink(missing_ok=True)
+        try:
+            os.link(self._state / source, place)
+        except OSError:  # not every file system has links
+            import shutil
+
+            shutil.copyfile(self._state / source, place)
+
+
+def _inputs(work: Work) -> list[str]:
+    """A task's own products are not its inputs, whatever its globs match."""
+    own = tuple(f"{product.path}/" for product in work.products if product.path)
+    return sorted(path for path in work.inputs if not f"{path}/".startswith(own))
+
+
+def _changes(old: Recipe, new: Recipe) -> Iterator[str]:
+    for section, digests in new.items():
+        for name in {**digests, **old[section]} if digests != old[section] else ():
+            subject = name if section == "setting" else f"the {section} {name}"
+            if name not in digests or name not in old[section]:
+                yield f"{subject} is {'new' if name in digests else 'gone'}"
+            elif digests[name] != old[section][name]:
+                is_untracked = section == "dependency" and str(digests[name]).startswith(UNTRACKED)
+                yield (
+                    f"{subject} ran again, and has no products to compare"
+                    if is_untracked
+                    else f"{subject} changed"
+                )
+
+
+def _changed_after(product: Product, instant: float) -> bool:
+    found = filter(None, map(files.signature, files.members(product.path))) if product.path else ()
+    return any(each.changed_ns > instant * 1e9 for each in found)
+
+
+def _named(path: str, base: str) -> str:
+    return path.removeprefix(f"{base}/")

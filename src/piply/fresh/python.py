@@ -1,0 +1,156 @@
+"""Reads Python source without running it: what it means, what it imports, and what it mentions."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+# With any of these, a module can reach a function without naming it.
+_REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "modules", "inspect", "__dict__"})
+_IMPORTERS = frozenset({"import_module", "__import__", "run_module"})
+_LONGEST_MENTION = 1000
+
+
+class Module(NamedTuple):
+    meaning: str
+    """Equal for sources that differ only in comments, docstrings and formatting."""
+    imports: frozenset[str]
+    """Dotted names. A relative one starts with its dots."""
+    strings: frozenset[str]
+    takes_context: bool
+    path_hints: frozenset[str] | None
+    """If it changes `sys.path`: the strings with which it may do so."""
+    doubt: str | None = None
+
+
+@lru_cache(maxsize=1024)
+def read(source: bytes, function: str | None = None) -> Module:
+    """With `function`, only what a call of it can reach."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+        if b"__doc__" not in source and b"getdoc" not in source:
+            _drop_docstrings(tree)
+        if function:
+            tree.body = _reached(tree.body, function)
+        return _describe(tree, function)
+    except (SyntaxError, ValueError, RecursionError):  # the task's own Python may be newer than this one
+        return _skim(source.decode(errors="replace"))
+
+
+def _describe(tree: ast.Module, function: str | None) -> Module:
+    nodes = list(ast.walk(tree))
+    loaded = [node.args[0] for node in nodes if _is_import_call(node) and isinstance(node, ast.Call)]
+    named = {name for node in loaded for name in _strings(node)}
+    computed = any(not isinstance(node, ast.Constant) for node in loaded)
+    strings = frozenset(text for text in _strings(tree) if len(text) < _LONGEST_MENTION)
+    edits_path = any(
+        isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.path"
+        for node in nodes
+        if getattr(node, "attr", "") == "path"
+    )
+    return Module(
+        meaning=ast.dump(tree),
+        imports=frozenset(name for node in nodes for name in _imported(node)) | named,
+        strings=strings,
+        takes_context=function is not None and _takes_context(tree, function),
+        path_hints=strings if edits_path else None,
+        doubt="it imports a module whose name it computes" if computed else None,
+    )
+
+
+def _skim(text: str) -> Module:
+    """Errs towards too much: every word on a line with `import` may be a module."""
+    imports = set()
+    for origin, names in re.findall(r"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*|.*)", text, re.MULTILINE):
+        imports |= {origin, *(_join(origin, name) for name in re.findall(r"[\w.]+", names))}
+    words = frozenset(re.findall(r"[\w./-]+", text))
+    return Module(
+        text, frozenset(imports - {""}), words, "context" in words, words if "sys.path" in text else None
+    )
+
+
+def _drop_docstrings(tree: ast.Module) -> None:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | _Function) and ast.get_docstring(node) is not None:
+            del node.body[0]
+        elif isinstance(node, ast.Constant):
+            node.kind = None  # u"text"
+
+
+def _reached(body: list[ast.stmt], function: str) -> list[ast.stmt]:
+    """A module without its `__main__` block and the plain functions that nothing leads to."""
+    kept = [statement for statement in body if not _is_main_block(statement)]
+    plain: dict[str, list[ast.stmt]] = {}
+    pending: list[ast.stmt] = []
+    for statement in kept:
+        if isinstance(statement, _Function) and not statement.decorator_list:
+            plain.setdefault(statement.name, []).append(statement)
+        else:
+            pending.append(statement)
+    pending += plain.pop(function.partition(".")[0], [])
+    while pending:
+        for name in _names(pending.pop()):
+            if name in _REFLECTION:
+                return kept
+            pending += plain.pop(name, [])
+    return [
+        statement
+        for statement in kept
+        if not isinstance(statement, _Function) or statement not in plain.get(statement.name, ())
+    ]
+
+
+def _is_main_block(statement: ast.stmt) -> bool:
+    is_if = isinstance(statement, ast.If) and not statement.orelse
+    return is_if and isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
+
+
+def _names(statement: ast.stmt) -> Iterator[str]:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Name | ast.Attribute):
+            yield node.id if isinstance(node, ast.Name) else node.attr
+    yield from _strings(statement)
+
+
+def _strings(tree: ast.AST) -> Iterator[str]:
+    return (
+        node.value
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+
+
+def _is_import_call(node: ast.AST) -> bool:
+    if not (isinstance(node, ast.Call) and node.args):
+        return False
+    return getattr(node.func, "id", getattr(node.func, "attr", None)) in _IMPORTERS
+
+
+def _imported(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        origin = "." * node.level + (node.module or "")
+        yield from (_join(origin, alias.name) for alias in node.names)
+
+
+def _join(origin: str, name: str) -> str:
+    return f"{origin}{name}" if not origin.strip(".") else f"{origin}.{name}"
+
+
+def _takes_context(tree: ast.Module, function: str) -> bool:
+    """It may, unless it is plainly a `def` without that parameter."""
+    definitions = [each for each in tree.body if isinstance(each, _Function) and each.name == function]
+    rebound = any(
+        (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == function)
+        or (isinstance(node, ast.alias) and (node.asname or node.name) == function)
+        for node in ast.walk(tree)
+    )
+    if rebound or len(definitions) != 1 or definitions[0].decorator_list:
+        return True
+    arguments = definitions[0].args
+    return any(argument.arg == "context" for argument in (*arguments.args, *arguments.kwonlyargs))
