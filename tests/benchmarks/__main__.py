@@ -19,7 +19,10 @@ ROWS = rows.discover()
 @click.option("--repeat", type=click.IntRange(1), default=3, show_default=True, help="Samples for a median.")
 @click.option("--peers/--no-peers", default=True, help="Without peers only piply is timed, for tuning.")
 def main(names, repeat, peers):
-    """Time piply beside its peers. Exits 1 if a target is missed or could not be measured."""
+    """Time piply beside its peers. Exits 1 if a target is missed or could not be measured.
+
+    A slow peer, and the scale-* and memory rows, give fewer samples than --repeat; the table says so.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinds, which stops the servers
     chosen = [row for name in names for row in _matching(name)] or list(ROWS)
     machine = f"{os.cpu_count()} cores, {platform.machine()}, load {os.getloadavg()[0]:.1f} at the start"

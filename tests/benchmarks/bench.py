@@ -38,9 +38,11 @@ class Bench(NamedTuple):
         """Run labelled trials. `watch_memory` adds the metric `peak`, and costs them some CPU."""
         HOME.mkdir(exist_ok=True)
         with ExitStack() as stack:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=HOME, prefix="work-"))
+            stack.enter_context(processes.adopting_orphans())
             contenders = {}
             for label, trial in trials.items():
-                home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=HOME, prefix="work-")))
+                home = Path(tempfile.mkdtemp(dir=scratch))
                 source = stack.enter_context(closing(trial(_empty_folders(home))))
                 contenders[label] = _Contender(home, source)
             for _, contender in itertools.product(range(self.repeat), contenders.values()):

@@ -1,5 +1,6 @@
 """Timed commands, servers on loopback, and what their processes use."""
 
+import ctypes
 import os
 import subprocess
 import threading
@@ -15,6 +16,7 @@ from tests.benchmarks.checks import NotMeasuredError, wait_for
 from tests.servers import LOOPBACK, free_port
 
 COMMAND_LIMIT = 300
+_PR_SET_CHILD_SUBREAPER = 36
 _SETTINGS = ("PIPLY_", "RUNRAIL_", "PLOOMBER_", "PYTHON", "MAKE", "COVERAGE_")
 
 
@@ -25,6 +27,20 @@ class Finished(NamedTuple):
     @property
     def text(self):
         return self.output.read_text()
+
+
+@contextmanager
+def adopting_orphans():
+    """Processes that detach, as piply's supervisor does, stay our children: counted, and ended with us."""
+    if ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+        raise OSError("cannot become a subreaper")
+    try:
+        yield
+    finally:
+        while orphans := psutil.Process().children():
+            for orphan in orphans:
+                orphan.kill()
+                orphan.wait()
 
 
 def run(argv, folder, env=None):
@@ -89,16 +105,10 @@ def _started(argv, folder, env, output):
 
 
 def _stop(process):
-    """End a process of ours, and whatever it started."""
-    if process.poll() is not None:
-        return
-    descendants = psutil.Process(process.pid).children(recursive=True)
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
         process.wait(5)
-    for leftover in (process, *descendants):
-        with suppress(psutil.NoSuchProcess):
-            leftover.kill()
+    process.kill()
     process.wait()
 
 
