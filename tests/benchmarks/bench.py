@@ -19,7 +19,7 @@ from tests.benchmarks.checks import NotMeasuredError
 from tests.benchmarks.environments import HOME, clock
 from tests.benchmarks.lines import Figure, Line
 
-PATIENCE = 8
+PATIENCE = 5
 """Seconds for each repeat asked for. A contender that has taken longer in all gives no more samples."""
 
 
