@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.driver import Piply
+from tests.servers import certificate, http, postgres, smtp, sshd  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -8,7 +8,6 @@ from piply.controller.sensors import Sensors
 from piply.operations import sensors
 from piply.store import events
 from tests.driver import eventually, manifest, shell
-from tests.servers import http, postgres, sshd  # noqa: F401
 
 
 class Watching:

@@ -2,7 +2,6 @@ import pytest
 
 from piply.operations import logs
 from tests.driver import manifest
-from tests.servers import certificate, http, postgres, smtp, sshd  # noqa: F401
 
 
 class Outcome:

@@ -27,6 +27,10 @@ COMMANDS = {
         "stop": ("controller.stop", "Stop the controller"),
         "pause": ("pauses.pause", "Stop a pipeline from starting by itself"),
         "resume": ("pauses.resume", "Lift a pause"),
+        "wait": ("wait.wait", "Wait for a condition, a commit or a run"),
+        "cleanup": ("upkeep.cleanup", "Remove old runs"),
+        "backup": ("upkeep.backup", "Write the state to an archive"),
+        "restore": ("upkeep.restore", "Replace the state with a backup"),
         "status": ("status.status", "Show whether all is well"),
     },
     "Run": {
@@ -37,6 +41,10 @@ COMMANDS = {
         "cancel": ("launch.cancel", "Cancel a run"),
     },
     "Inspect": {
+        "get": ("get.get", "List resources of a kind"),
+        "describe": ("describe.describe", "Show one resource in full"),
+        "explain": ("describe.explain", "Document a manifest key"),
+        "events": ("get.events", "List what has happened"),
         "list": ("pipelines.list_", "List pipelines"),
         "graph": ("graph.graph", "Draw a pipeline as Mermaid, SVG or DOT"),
         "runs": ("runs.runs", "List runs, newest first"),

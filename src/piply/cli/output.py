@@ -8,9 +8,13 @@ from typing import Any, TypeVar
 import click
 
 from piply.operations.times import epoch
+from piply.operations.times import span as span
 
 Item = TypeVar("Item")
 Columns = Mapping[str, Callable[[Item], object]]
+
+ROWS = "rows"
+"""The format of a table that goes on under an earlier heading."""
 
 COLOURS = {
     "success": "green",
@@ -66,17 +70,21 @@ def print_list(
     elif output == "name":
         click.echo("\n".join(map(name, items)))
     else:
-        print_table(items, {**columns, **(wide or {})} if output == "wide" else columns)
+        print_table(
+            items, {**columns, **(wide or {})} if output == "wide" else columns, heading=output != ROWS
+        )
 
 
-def print_table(items: Iterable[Item], columns: Columns[Item], *, indent: str = "") -> None:
+def print_table(
+    items: Iterable[Item], columns: Columns[Item], *, indent: str = "", heading: bool = True
+) -> None:
     rows = [list(columns), *([plain(cell(item)) for cell in columns.values()] for item in items)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
         "   ".join(
             coloured(text) + " " * (width - len(text)) for text, width in zip(row, widths, strict=True)
         )
-        for row in rows
+        for row in rows[0 if heading else 1 :]
     )
     click.echo("\n".join(indent + line.rstrip() for line in lines))
 
@@ -89,18 +97,6 @@ def plain(value: Any) -> str:
 
 def coloured(status: str) -> str:
     return click.style(status, fg=COLOURS[status]) if status in COLOURS else status
-
-
-def span(seconds: float | None) -> str | None:
-    """A length of time, to the precision that a reader cares about."""
-    if seconds is None:
-        return None
-    if seconds < 60:
-        return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s".replace(".0s", "s")
-    minutes, rest = divmod(int(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    return f"{days}d{hours}h" if days else f"{hours}h{minutes}m" if hours else f"{minutes}m{rest}s"
 
 
 def relative(instant: str | None) -> str | None:

@@ -7,6 +7,7 @@ from piply.operations.project import Project
 from piply.operations.runs import RunProgress, RunSummary
 from piply.runner.ownership import Owner, Reach, controller_pid
 from piply.runner.runner import Runner
+from piply.store import alerts
 
 _GLANCE = 0.05
 _AT_ONCE = 64
@@ -65,6 +66,10 @@ class StandIn:
         finally:
             if self.runner:
                 self.runner.close()
+        if self._project and self.runner and alerts.next_in_line(self._project.db):
+            from piply.operations.alerts import deliver_due
+
+            deliver_due(self._project)  # once; what fails waits for the next owner
 
     def _work(self, awaited: list[str], seconds: float) -> None:
         project = self._project

@@ -3,10 +3,11 @@
 from typing_extensions import TypedDict
 
 from piply.errors import InputError
-from piply.manifest.units import format_duration, parse_duration
+from piply.manifest.units import parse_duration
 from piply.operations.project import Project
 from piply.operations.times import iso
 from piply.runner import slots
+from piply.runner.pausing import impose
 from piply.store import events, pauses, pipelines
 from piply.store.database import Database
 
@@ -49,18 +50,6 @@ def resume(project: Project, pipeline_id: str) -> PauseState:
         if was_paused:
             _lift(db, pipeline_id, now, f"{project.author} resumed it")
         return _state(db, pipeline_id, now, changed=was_paused)
-
-
-def impose(
-    db: Database, name: str, now: float, author: str, reason: str | None, seconds: float | None = None
-) -> None:
-    """Pause a pipeline, inside the caller's transaction."""
-    slots.before_change(db, [name], now)
-    pauses.put(db, name, reason, author, now, None if seconds is None else now + seconds)
-    slots.after_change(db, [name], now)
-    length = "" if seconds is None else f" for {format_duration(seconds)}"
-    because = f": {reason}" if reason else ""
-    events.record(db, now, f"pipeline/{name}", "Paused", f"{author} paused it{length}{because}")
 
 
 def lift_expired(db: Database, now: float) -> None:

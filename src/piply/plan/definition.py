@@ -137,7 +137,7 @@ class Surroundings:
         self._timezone = self.spec.get("timezone") or self._defaults.get("timezone", "UTC")
         home = folder_of(workspace) if workspace else "."
         self.base = recorded(home, posixpath.expanduser(self.spec.get("workspace", ".")))
-        self._dotenv = [] if home == "." else [home]
+        self.dotenv = [] if home == "." else [home]
         self.given = self._for_every_pipeline()
         self._settled: dict[tuple[int, str], tuple[Spec, Spec, dict[str, Spec]]] = {}
 
@@ -216,7 +216,7 @@ class Surroundings:
 
     def _settle(self, part: Spec, section: str, folder: str, legacy: Spec) -> Spec:
         """A task or sensor that stands on its own."""
-        settled = {"type": DEFAULT_TASK_TYPE, **part, "folder": folder, "dotenv": self._dotenv}
+        settled = {"type": DEFAULT_TASK_TYPE, **part, "folder": folder, "dotenv": self.dotenv}
         for key, value in legacy.items():
             if key == "env":
                 settled[key] = value | settled.get(key, {})

@@ -4,7 +4,8 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 from piply.errors import InputError, StateError
@@ -101,6 +102,15 @@ class Database:
         with self._begun("BEGIN", "ROLLBACK"):
             yield
 
+    def copy_to(self, path: Path) -> None:
+        """Write the state as of one instant to a new file."""
+        with self._explained(), closing(sqlite3.connect(path)) as copy:
+            self.connection.backup(copy)
+
+    def check(self) -> None:
+        if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
+            raise StateError(f"the database is damaged: {verdict}")
+
     def announce(self, topic: doorbell.Topic) -> None:
         """Wake the controller once this transaction has committed."""
         self._topics.add(topic)
@@ -108,7 +118,7 @@ class Database:
     def changed_elsewhere(self) -> bool:
         """Whether another connection has committed since this was last asked."""
         before, self._seen_version = self._seen_version, self.value("PRAGMA data_version")
-        return before != self._seen_version
+        return bool(before != self._seen_version)
 
     @contextmanager
     def _begun(self, begin: str, end: str) -> Iterator[None]:

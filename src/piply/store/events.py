@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from piply.store import alerts
 from piply.store.database import Database
 
 
@@ -28,6 +29,8 @@ def record(
         "INSERT INTO events (time, subject, type, reason, message) VALUES (?, ?, ?, ?, ?)",
         [now, subject, "Warning" if warning else "Normal", reason, storable(message)],
     )
+    if reason in alerts.REASONS:
+        alerts.enqueue(db, now, subject, reason, storable(message))
     db.announce("events")
 
 

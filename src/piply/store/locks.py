@@ -58,6 +58,11 @@ def holder(folder: StateFolder, name: str) -> int | None:
         return None
 
 
+def other_holders(folder: StateFolder, own: Lock) -> list[int]:
+    names = [path.name for path in _path(folder, own.name).parent.iterdir() if path.name != own.name]
+    return [pid for name in names if (pid := holder(folder, name))]
+
+
 def forget(folder: StateFolder, name: str) -> None:
     """Remove what a dead holder left of a name that no one will take again."""
     _path(folder, name).unlink(missing_ok=True)

@@ -60,6 +60,11 @@ def current(db: Database) -> Records:
     return {row[0]: Record(*row) for row in db.rows("SELECT * FROM resources ORDER BY key")}
 
 
+def of_kind(db: Database, prefix: str) -> list[Record]:
+    rows = db.rows("SELECT * FROM resources WHERE key > ?1 || '/' AND key < ?1 || '0' ORDER BY key", [prefix])
+    return [Record(*row) for row in rows]
+
+
 def find(db: Database, key: str) -> Record | None:
     row = db.row("SELECT * FROM resources WHERE key = ?", [key])
     return Record(*row) if row else None

@@ -32,6 +32,7 @@ CREATE UNIQUE INDEX one_active_retry ON runs (retry_of) WHERE retry_of IS NOT NU
 
 CREATE INDEX runs_by_pipeline ON runs (pipeline_id, number);
 CREATE INDEX runs_by_status ON runs (status, number);
+CREATE INDEX runs_by_definition ON runs (definition);
 CREATE INDEX runs_by_tenant ON runs (tenant_id, number) WHERE tenant_id IS NOT NULL;
 CREATE INDEX runs_by_earlier_try ON runs (retry_of) WHERE retry_of IS NOT NULL;
 CREATE INDEX active_runs ON runs (status, pipeline_id, number) WHERE ended_at IS NULL;
