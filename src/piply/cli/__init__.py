@@ -25,6 +25,7 @@ COMMANDS = {
     "Operate": {
         "start": ("controller.start", "Run the controller, the API and the status page"),
         "stop": ("controller.stop", "Stop the controller"),
+        "worker": ("worker.worker", "Run a queue's tasks on this machine"),
         "pause": ("pauses.pause", "Stop a pipeline from starting by itself"),
         "resume": ("pauses.resume", "Lift a pause"),
         "wait": ("wait.wait", "Wait for a condition, a commit or a run"),
@@ -38,6 +39,7 @@ COMMANDS = {
         "tasks": ("tasks.tasks", "List, run or retry a pipeline's tasks"),
         "backfill": ("schedules.backfill", "Run a pipeline for past slots"),
         "retry": ("launch.retry", "Try a finished run again"),
+        "debug": ("debug.debug", "Open pdb at a saved failure"),
         "cancel": ("launch.cancel", "Cancel a run"),
     },
     "Inspect": {

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 import click
@@ -17,16 +17,32 @@ from piply.operations.runs import RunSummary
 from piply.runner.ownership import controller_pid
 
 
-def follow(target: Target, run_ids: Sequence[str], output: str | None = None, *, logs: bool = False) -> None:
-    """Wait for runs and all that follows from them, and exit 1 unless the last try of each succeeds."""
+def follow(
+    target: Target,
+    run_ids: Sequence[str],
+    output: str | None = None,
+    *,
+    logs: bool = False,
+    between: Callable[[], None] | None = None,
+) -> None:
+    """Wait for runs and all that follows from them, and exit 1 unless the last try of each succeeds.
+
+    `between` is called after each piece of news, and may use the terminal.
+    """
     family = Family(run_ids, lambda run_id, cursor: target.call(runs.progress, run_id, cursor))
     stand_in = StandIn(None if target.server else target.project)
     if not target.server and (pid := controller_pid(target.project.folder)):
         note(f"Handed over to the controller (pid {pid}): tasks get its environment, not this shell's.")
-    with closing(_display(target, logs)) as display, _interruptions() as interruptions:
+    cancelled: set[str] = set()
+    with closing(_display(target, logs, moving=not between)) as display, _interruptions() as interruptions:
         for news in stand_in.follow(family):
             display.show(news)
+            if between:
+                between()
             for run_id in family.awaited if interruptions else ():
+                if run_id in cancelled:
+                    continue
+                cancelled.add(run_id)
                 with suppress(ConflictError):  # it has just ended
                     target.call(launch.cancel, run_id)
     _print_verdict(target, family, run_ids, output)
@@ -34,8 +50,8 @@ def follow(target: Target, run_ids: Sequence[str], output: str | None = None, *,
         raise SystemExit(1)
 
 
-def _display(target: Target, logs: bool) -> Lines:
-    if not sys.stderr.isatty():
+def _display(target: Target, logs: bool, *, moving: bool) -> Lines:
+    if not (moving and sys.stderr.isatty()):
         return Lines(target, logs=logs)
     from piply.cli.live import Live
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from piply.cli.debug import debugger_for
 from piply.cli.follow import follow, verdict
 from piply.cli.output import note, output_option, print_data
 from piply.cli.target import Target, pipeline_argument, with_target
@@ -56,9 +57,24 @@ mode_option = click.option(
 latest_option = click.option("--latest", is_flag=True, help="Use the pipeline as it is now, not as it was.")
 
 
-def see_through(target: Target, queued: RunSummary, *, wait: bool, output: str | None, logs: bool) -> None:
+debug_option = click.option(
+    "--debug",
+    type=click.Choice(["now", "later"]),
+    help="When a function raises: open pdb there now, or save it for `piply debug`.",
+)
+
+
+def see_through(
+    target: Target,
+    queued: RunSummary,
+    *,
+    wait: bool,
+    output: str | None,
+    logs: bool,
+    between: Callable[[], None] | None = None,
+) -> None:
     if wait:
-        follow(target, [queued["id"]], output, logs=logs)
+        follow(target, [queued["id"]], output, logs=logs, between=between)
     elif not print_data(queued, output):
         click.echo(f"run/{queued['id']}" if output == "name" else verdict(queued))
 
@@ -66,12 +82,18 @@ def see_through(target: Target, queued: RunSummary, *, wait: bool, output: str |
 @click.command()
 @pipeline_argument
 @value_options
+@debug_option
 @waiting_options
 @with_target()
-def run(target: Target, name: str, tenant: str | None, params: dict[str, str], **waiting: Any) -> None:
+def run(
+    target: Target, name: str, tenant: str | None, params: dict[str, str], debug: str | None, **waiting: Any
+) -> None:
     """Run a pipeline now, with or without a controller. Ctrl-C cancels."""
     target.apply_config()
-    see_through(target, target.call(launch.run, name, params, tenant), **waiting)
+    with debugger_for(target, name, debug, wait=waiting["wait"]) as (wish, between):
+        see_through(
+            target, target.call(launch.run, name, params, tenant, debug=wish), between=between, **waiting
+        )
 
 
 @click.command()

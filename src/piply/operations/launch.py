@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from piply.errors import ConflictError, InputError
+from piply.operations import debugging
 from piply.operations.project import Project
 from piply.operations.runs import RunSummary, summary
 from piply.plan import graph, selection
@@ -24,10 +25,16 @@ class Retried(RunSummary):
 
 
 def run(
-    project: Project, pipeline_id: str, params: dict[str, Any] | None = None, tenant_id: str | None = None
+    project: Project,
+    pipeline_id: str,
+    params: dict[str, Any] | None = None,
+    tenant_id: str | None = None,
+    debug: str | None = None,
 ) -> RunSummary:
-    """Queue a run."""
-    return _queue(project, pipeline_id, "api" if project.over_http else "manual", params or {}, tenant_id, {})
+    """Queue a run. With `debug: later`, a function's failure is saved for `piply debug`."""
+    inputs = Inputs(debug=debugging.accept(debug)) if debug else Inputs()
+    trigger = "api" if project.over_http else "manual"
+    return _queue(project, pipeline_id, trigger, params or {}, tenant_id, inputs)
 
 
 def run_task(

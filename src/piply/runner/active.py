@@ -5,7 +5,7 @@ from collections.abc import Collection
 from piply.manifest.units import format_duration
 from piply.plan import graph, selection
 from piply.plan.graph import Node
-from piply.runner import submit
+from piply.runner import sharing, streaks, submit
 from piply.runner.inputs import Inputs, RunValues, inputs_of
 from piply.runner.lineage import Lineage
 from piply.runner.progress import Progress
@@ -34,13 +34,23 @@ class ActiveRun:
         self._outputs = task_runs.outputs(db, run.number)
         self._unsaved_outputs: dict[str, Output] = {}
         self._lineage = Lineage(nodes, self._outputs)
-        self.progress = Progress(nodes, recorded, now, selected(nodes, self._inputs))
+        chosen = selected(nodes, self._inputs)
+        self.progress = Progress(nodes, recorded, now, chosen)
+        self._sharing = sharing.of(run.id, nodes, self.progress.tasks, self._outputs, chosen)
 
     def key(self, task: TaskRun) -> str:
         return task_runs.attempt_key(self.run.id, task.position, task.attempt)
 
     def attempt(self, task: TaskRun) -> Attempt:
-        node = self.progress.nodes[task.position]
+        return (
+            self._sharing.attempt(task.position, self._alone) if self._sharing else self._alone(task.position)
+        )
+
+    def take_finished_groups(self) -> list[str]:
+        return self._sharing.take_finished() if self._sharing else []
+
+    def _alone(self, position: int) -> Attempt:
+        task, node = self.progress.tasks[position], self.progress.nodes[position]
         outputs, mapped = self._lineage.visible(node)
         ids = {"task_id": node.id, "task_run_id": f"{self._values.data['run_id']}-{node.id}"}
         context = {**self._values.context, "runtime_task_id": node.id}
@@ -61,11 +71,14 @@ class ActiveRun:
             upstream=self._upstream,
             context=context,
             run_id=self.run.id,
+            debug=self._inputs.get("debug"),
         )
 
     def conclude(self, task: TaskRun, exit: Exit, now: float) -> None:
         if exit.output is not None and exit.status in ("success", "up_to_date"):
             self._outputs[task.task_id] = self._unsaved_outputs[task.task_id] = exit.output
+        if self._sharing:
+            self._sharing.conclude(task, exit)
         self.progress.conclude(task, exit, now)
 
     def reason_to_halt(self, now: float) -> str | None:
@@ -84,11 +97,14 @@ class ActiveRun:
         status, reason = self.progress.verdict()
         if status == "cancelled" and not self.run.cancel_reason:
             status = "failed"  # by its timeout
-        runs.end(self._db, self.run, now, status, reason)
+        ended = runs.end(self._db, self.run, now, status, reason)
+        will_retry = status in ("failed", "interrupted") and self._may_retry()
+        if not (will_retry or self._inputs.get("partial")):
+            streaks.note_outcome(self._db, ended, now)
         if status == "success" and not self._inputs.get("partial"):
             for name in dict.fromkeys(self.definition.get("triggers_on_success", [])):
                 submit.trigger_downstream(self._db, self.run, self._values, name, now)
-        elif status in ("failed", "interrupted") and self._may_retry():
+        elif will_retry:
             policy = self.definition["retry"]
             submit.resubmit(
                 self._db,
@@ -137,6 +153,8 @@ def _keep_successes(db: Database, run: Run, nodes: list[Node], inputs: Inputs) -
         elif task.succeeded:
             kept.append(_kept(node, task, earlier))
     outputs = task_runs.outputs(db, earlier.number)
+    lost = sharing.must_run_again(nodes, again, outputs)
+    kept = [task for task in kept if task.position not in lost]
     task_runs.save(db, run.number, kept)
     task_runs.save_outputs(
         db, run.number, {t.task_id: outputs[t.task_id] for t in kept if t.task_id in outputs}

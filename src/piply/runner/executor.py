@@ -11,8 +11,11 @@ from piply.tasks.attempt import Attempt
 class Executor(Protocol):
     """Gives exactly one `Exit` for each attempt that it starts or adopts. No method blocks."""
 
-    def place(self, task: Spec) -> str:
-        """Name where the task would run. This is committed before the start, for the next owner to adopt."""
+    def place(self, task: Spec, unit: str | None = None) -> str:
+        """Name where the task would run, beside the other members of its group's `unit`.
+
+        This is committed before the start, for the next owner to adopt.
+        """
 
     def start(self, attempt: Attempt, place: str, time_left: float | None) -> None:
         """`time_left` bounds the attempt even if its owner dies."""
@@ -21,6 +24,9 @@ class Executor(Protocol):
         """Follow attempts that an earlier owner started, or was about to."""
 
     def cancel(self, key: str) -> None: ...
+
+    def dismiss(self, unit: str) -> None:
+        """No more members of this group will come, so its process may end."""
 
     def flush(self) -> None:
         """Send what the calls above have buffered."""

@@ -32,6 +32,8 @@ class Inputs(TypedDict, total=False):
     """The `{run_id}` of a resumed run."""
     resume_from: str
     """The run whose successful tasks are kept."""
+    debug: str
+    """What to do when a function raises: `later`, or the address of a waiting terminal."""
     rerun: str
     """A task to run again with its dependents, even if it succeeded."""
 

@@ -1,13 +1,18 @@
 """Which outputs a task can see: those of its ancestors."""
 
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
 from piply.plan.graph import Node
-from piply.supervisor.protocol import Output
+
+Output = TypeVar("Output")
+"""Whatever is known of each task that has one: its stored output, its value or its position."""
 
 _REMEMBERED = 32
 
 
-class Lineage:
-    def __init__(self, nodes: list[Node], outputs: dict[str, Output]) -> None:
+class Lineage(Generic[Output]):
+    def __init__(self, nodes: list[Node], outputs: Mapping[str, Output]) -> None:
         self._nodes = nodes
         self._outputs = outputs
         self._mapped = {node.id: node for node in nodes if node.entity_key is not None}

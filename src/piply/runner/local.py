@@ -22,19 +22,23 @@ class LocalExecutor:
         self._wake = wake
         self._own = Supervisor.spawn(self._folder.path)
         self._supervisors = [self._own]
+        self._lease: tuple[float, float] | None = None
         self._attempts: dict[str, Attempt] = {}
         self._preparing: dict[str, str] = {}  # key: place
         self._supervised: dict[str, Supervisor] = {}
         self._prepared: deque[Job | Exit] = deque()
         self._exits: deque[Exit] = deque()
+        self._only_placed = 0
 
-    def place(self, task: Spec) -> str:
+    def place(self, task: Spec, unit: str | None = None) -> str:
         if not self._own.alive:
             self._own = Supervisor.spawn(self._folder.path)
             self._supervisors.append(self._own)
+        self._only_placed += 1
         return self._own.id
 
     def start(self, attempt: Attempt, place: str, time_left: float | None) -> None:
+        self._only_placed -= 1
         self._attempts[attempt.key] = attempt
         self._preparing[attempt.key] = place
         if is_slow(attempt) or (attempt.commit and not (self._folder.checkouts / attempt.commit).is_dir()):
@@ -61,6 +65,9 @@ class LocalExecutor:
             self._supervised[key].cancel(key)
         elif self._preparing.pop(key, None):
             self._report(Exit(key, "cancelled"))
+
+    def dismiss(self, unit: str) -> None:
+        self._own.dismiss(unit)
 
     def flush(self) -> None:
         for supervisor in self._supervisors:
@@ -95,7 +102,7 @@ class LocalExecutor:
         for supervisor in self._supervisors:
             if supervisor not in keep:
                 supervisor.flush()
-                supervisor.close()
+                supervisor.close(owes_attempts=bool(self._only_placed or self._attempts))
         self._supervisors = [supervisor for supervisor in self._supervisors if supervisor in keep]
 
     def _prepare(self, attempt: Attempt, time_left: float | None) -> Job | Exit:
@@ -108,7 +115,7 @@ class LocalExecutor:
         except Exception as error:  # a plugin's bug fails its task, not the runner
             return Exit(attempt.key, "failed", _words(error))
         if not isinstance(job, Job):
-            return Exit(attempt.key, "skipped", job.reason)
+            return job if isinstance(job, Exit) else Exit(attempt.key, "skipped", job.reason)
         return job if time_left is None else job._replace(timeout=min(time_left, job.timeout or time_left))
 
     def _hand_over(self, job: Job | Exit) -> None:
@@ -147,7 +154,10 @@ class LocalExecutor:
             work()
             self._wake()
 
-        threading.Thread(target=work_and_wake, daemon=True).start()
+        try:
+            threading.Thread(target=work_and_wake, daemon=True).start()
+        except RuntimeError:  # out of threads: late is better than an attempt without an exit
+            work_and_wake()
 
 
 def _words(error: Exception) -> str:

@@ -1,12 +1,15 @@
 """A run's state machine: which tasks are ready, which never will be, and how the run ends. No I/O."""
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 
+from piply.plan import groups
 from piply.plan.graph import Node
 from piply.store.events import storable
 from piply.store.task_runs import TaskRun
 from piply.supervisor.protocol import Exit
 
+_LONGEST_DELAY = 100 * 365 * 86400.0  # its end must still be a date
 _FAILURES = ("failed", "interrupted", "cancelled")
 
 
@@ -19,7 +22,7 @@ class Progress:
         selected: Collection[int] | None = None,
     ) -> None:
         self.nodes = nodes
-        self.tasks = [TaskRun(node.position, node.id, node.priority, node.task.get("pool")) for node in nodes]
+        self.tasks = [TaskRun(node.position, node.id, node.priority, node.task.get("pool"), node.task.get("queue")) for node in nodes]
         self.halt_reason: str | None = None
         self._selected = range(len(nodes)) if selected is None else selected
         self._changed = set(self._selected)
@@ -29,13 +32,14 @@ class Progress:
         self._changes = max((task.change for task in self.tasks), default=0)
         self._starts = max((task.serial or 0 for task in self.tasks), default=0)
         self._ready = [task for task in self.tasks if task.status == "queued"]
-        self._unfinished = sum(not task.ended for task in self.tasks)
         self._dependents: list[list[int]] = [[] for _ in nodes]
         self._awaited = [0] * len(nodes)
-        for node in nodes:
-            for need in node.needs:
-                self._dependents[need].append(node.position)
-                self._awaited[node.position] += not self.tasks[need].ended
+        unfinished = {task.position for task in self.tasks if not task.ended}
+        self._unfinished = len(unfinished)
+        needs = ((node.position, need) for node in nodes for need in node.needs)
+        for position, need in chain(needs, groups.waits(nodes, unfinished)):
+            self._dependents[need].append(position)
+            self._awaited[position] += need in unfinished
         self._release([task.position for task in self.tasks if not self._awaited[task.position]], now)
 
     @property
@@ -109,8 +113,8 @@ class Progress:
         policy = self.nodes[task.position].task.get("retry", {})
         if task.status not in ("failed", "interrupted") or task.attempt > policy.get("attempts", 0):
             return None
-        growth = float(policy.get("backoff", 1)) ** min(task.attempt - 1, 50)
-        return float(policy.get("delay_seconds", 0) * growth)
+        growth = min(float(policy.get("backoff", 1)), 1e6) ** min(task.attempt - 1, 50)
+        return min(float(policy.get("delay_seconds", 0) * growth), _LONGEST_DELAY)
 
     def _queue(self, task: TaskRun, ready_at: float) -> None:
         task.status, task.ready_at = "queued", ready_at

@@ -6,7 +6,7 @@ import os
 from _signal import SIGKILL  # type: ignore[import-not-found]
 from contextlib import suppress
 
-from piply.supervisor import wire
+from piply.supervisor import marks, wire
 from piply.supervisor.masking import mask
 from piply.supervisor.spawning import StartError, explain_exit, explain_folder
 from piply.supervisor.task import Task
@@ -42,8 +42,19 @@ class CallTask(Task):
             "state": self._server.locate_state(),
             "output_file": self._output_file,
         }
+        if self.call.extras:
+            request |= self._for_company()
         fork.channel.write(wire.frame(request))
         self.attach(fork.pid, *fork.pipes)
+
+    def _for_company(self) -> dict[str, Any]:
+        return {
+            "env": self.job.env,  # Whole: it may follow another function's.
+            "inner": self.job.inner,
+            "secrets": self.job.secrets,
+            "resting_mark": marks.of(self._server.id, marks.HELPERS),
+            "wreck_file": f"runs/{self.job.key}.debug",
+        }
 
     def hear(self, kind: str, content: Any) -> None:
         if kind == "details":
@@ -52,6 +63,8 @@ class CallTask(Task):
             self._returned = content
         elif kind == "raised":
             self._raised = content
+        elif kind == "debugging":
+            self._loop.unschedule(self._time_out)
         elif self._helper:
             self._helper.keep_bytecode(self.call, content)
 
@@ -70,8 +83,15 @@ class CallTask(Task):
             os.stat(f"{self.job.cwd}/.")
         except OSError as error:
             raise StartError(explain_folder(self.job.cwd, error)) from error
+        self._find_process()
+
+    def _find_process(self) -> None:
         self._helper = self._server.helpers.find(self.job, self.call)
         self._helper.admit(self)
+
+    def _free_process(self) -> None:
+        if self._helper:
+            self._helper.release(self)
 
     def _failure(self, code: int) -> str | None:
         if self._raised or code:
@@ -90,8 +110,7 @@ class CallTask(Task):
         return self._returned | {"shown": shown}
 
     def _release(self) -> None:
-        if self._helper:
-            self._helper.release(self)
+        self._free_process()
         if self._verdict:
             with suppress(OSError):
                 os.unlink(self._output_file)

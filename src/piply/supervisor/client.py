@@ -55,6 +55,14 @@ class Supervisor(ABC):
     def cancel(self, key: str) -> None: ...
 
     @abstractmethod
+    def dismiss(self, unit: str) -> None:
+        """Let a group's process end."""
+
+    def lease(self, terminate_at: float, kill_at: float) -> None:
+        """Have every task end by these monotonic times, or with the owner, unless this is called again."""
+        raise StateError(f"supervisor {self.id} was adopted, so it takes no lease")
+
+    @abstractmethod
     def acknowledge(self, keys: Iterable[str]) -> None:
         """Say that these exits are committed, so they may be forgotten."""
 
@@ -71,8 +79,11 @@ class Supervisor(ABC):
         """The attempts that ended since the last call. Never blocks."""
 
     @abstractmethod
-    def close(self) -> None:
-        """Let go. Tasks keep running, and unacknowledged exits stay for an adopter."""
+    def close(self, *, owes_attempts: bool = False) -> None:
+        """Let go. Tasks keep running, and unacknowledged exits stay for an adopter.
+
+        With `owes_attempts`, some are on record that it never got, so it leaves proof that they never began.
+        """
 
     def _report(self, exits: Iterable[Exit | None]) -> list[Exit]:
         news = [ended for ended in exits if ended and ended.key in self._awaited]
@@ -82,12 +93,12 @@ class Supervisor(ABC):
 
     def _consult_journal(self) -> list[Exit]:
         self._journal.refresh()
-        exits = self._report(map(self._journalled, self._awaited))
-        if self._gone and self._awaited:
-            _kill_remains({marks.of(self.id, key) for key in (*self._awaited, marks.HELPERS)})
+        exits = {key: self._journalled(key) for key in self._awaited}
+        if self._gone and (lost := [key for key, ended in exits.items() if not ended]):
+            _kill_remains({marks.of(self.id, key) for key in (*lost, marks.HELPERS)})
             reason = self._cause_of_death()
-            exits += self._report(Exit(key, "interrupted", reason) for key in self._awaited)
-        return exits
+            exits.update({key: Exit(key, "interrupted", reason) for key in lost})
+        return self._report(exits.values())  # last: if a step above fails, no exit goes with it
 
     def _cause_of_death(self) -> str:
         with suppress(OSError):
@@ -118,6 +129,12 @@ class _Spawned(Supervisor):
     def cancel(self, key: str) -> None:
         self._outgoing.append(wire.frame(("cancel", key)))
 
+    def lease(self, terminate_at: float, kill_at: float) -> None:
+        self._outgoing.append(wire.frame(("lease", (terminate_at, kill_at))))
+
+    def dismiss(self, unit: str) -> None:
+        self._outgoing.append(wire.frame(("dismiss", unit)))
+
     def acknowledge(self, keys: Iterable[str]) -> None:
         if committed := list(keys):
             self._outgoing.append(wire.frame(("acknowledge", committed)))
@@ -134,14 +151,18 @@ class _Spawned(Supervisor):
 
     def poll(self) -> list[Exit]:
         self._receive()
-        exits = self._report(_decode(fields) for _, fields in wire.take(self._incoming))
-        if exits:
+        told = {fields["key"]: fields for _, fields in wire.take(self._incoming)}
+        if told:
             self._reap_launcher()
-        return exits + self._consult_journal() if self._gone else exits
+        if not self._gone:
+            return self._report(map(_decode, told.values()))
+        self._journal.exits.update(told)  # kept, should reading the rest fail
+        return self._consult_journal()
 
-    def close(self) -> None:
+    def close(self, *, owes_attempts: bool = False) -> None:
         if self._socket.fileno() >= 0:
-            self._outgoing.append(wire.frame(("leave", None)))
+            if not owes_attempts:
+                self._outgoing.append(wire.frame(("leave", None)))
             self.flush()
             self._socket.close()
             self._gone = True
@@ -182,6 +203,9 @@ class _Adopted(Supervisor):
     def cancel(self, key: str) -> None:
         self._to_cancel.append(key)
 
+    def dismiss(self, unit: str) -> None:
+        """A supervisor without an owner keeps no process for later."""
+
     def acknowledge(self, keys: Iterable[str]) -> None:
         """Another adopter may still need the journal, if only as proof. `sweep` knows when none does."""
 
@@ -203,7 +227,7 @@ class _Adopted(Supervisor):
         self._gone = self._gone or not _is_running(self._folder)
         return self._consult_journal()
 
-    def close(self) -> None:
+    def close(self, *, owes_attempts: bool = False) -> None:
         self.flush()
 
 
@@ -289,7 +313,7 @@ def _encode(job: Job) -> dict[str, Any]:
         "withheld": dict(job.context.withheld),
     }
     plain = {"action": action, "context": context, "env": dict(job.env), "secrets": tuple(job.secrets)}
-    return job._asdict() | plain
+    return job._asdict() | plain | {"inner": list(map(_encode, job.inner))}
 
 
 def _decode(fields: dict[str, Any]) -> Exit:

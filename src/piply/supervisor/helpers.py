@@ -9,7 +9,7 @@ from _signal import SIGKILL  # type: ignore[import-not-found]
 from itertools import count
 
 from piply.supervisor import marks, wire
-from piply.supervisor.guest import signature
+from piply.supervisor.guest import command, signature
 from piply.supervisor.logs import Stream
 from piply.supervisor.loop import Channel
 from piply.supervisor.masking import to_bytes
@@ -23,13 +23,6 @@ if TYPE_CHECKING:
     from piply.supervisor.calls import CallTask
     from piply.supervisor.protocol import Call, Job
     from piply.supervisor.server import Server
-
-# This folder is imported under a name of its own, so that it is on nobody's `sys.path`.
-_BOOT = """import sys
-sys.path[:] = filter(None, sys.path)
-sys.modules["_piply"] = type(sys)("_piply")
-sys.modules["_piply"].__path__ = [sys.argv.pop(1)]
-__import__("_piply.guest.helper").guest.helper.main()"""
 
 # What an interpreter, or a library as it is imported, reads once. A preload sees nothing else,
 # so one task's variables never shape another's modules.
@@ -118,7 +111,7 @@ class Helper:
         self._said = b""
         self._env: dict[str, str] = {}
         self._bytecode: dict[str | None, dict[str, bytes]] = {}
-        argv = [python, "-u", "-c", _BOOT, os.path.dirname(__file__)]
+        argv = command(python, "helper")
         with Descriptors() as opened:
             (ours, theirs), (output, their_output) = opened.socket_pair(), opened.pipe()
             stdio = (theirs, their_output, their_output)
@@ -161,6 +154,12 @@ class Helper:
         self.loop.unschedule(self.retire)
         self._waiting[task] = None
         self.dispatch()
+
+    def hand_over(self, keeper: CallTask, task: CallTask) -> None:
+        """Run a call in the fork that an earlier one has kept."""
+        ticket = self._running[task] = self._running.pop(keeper)
+        self._forks[ticket].task = task
+        task.run_in(self._forks[ticket], self._changes_for(task.job, task.call))
 
     def release(self, task: CallTask) -> None:
         self._waiting.pop(task, None)

@@ -97,8 +97,8 @@ class Reader:
             status = os.fstat(file.fileno())
             version = (status.st_ino, status.st_size, status.st_mtime_ns)
             if version != self._version:
-                self._version = version
                 self._read(bytearray(file.read()))
+                self._version = version
 
     def _read(self, buffer: bytearray) -> None:
         # A power cut can leave rubbish after the last synced entry.

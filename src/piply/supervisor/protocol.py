@@ -1,7 +1,7 @@
 """What an owner asks of a supervisor, and what it hears back."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 
 class Output(NamedTuple):
@@ -17,6 +17,11 @@ class Output(NamedTuple):
     """Masked text for people, where `json` is missing or not fit to show."""
     cut: bool = False
 
+    @property
+    def is_stored(self) -> bool:
+        """False for a value that was only ever in memory: an ephemeral function's, or a group's own."""
+        return self.cut or any(form is not None for form in (self.json, self.pickle, self.file))
+
 
 class Command(NamedTuple):
     argv: Sequence[str]
@@ -24,6 +29,37 @@ class Command(NamedTuple):
     """Sent through a pipe that then stays open until the task ends."""
     explain: bool = False
     """Add the last line of standard error to the reason for a failure."""
+
+
+class Member(TypedDict):
+    """A function's place in its group."""
+
+    unit: str
+    """Names the process."""
+    process: int | None
+    """The pid whose memory it counts on. Without that process the attempt is `unstarted`."""
+    last: bool
+    leaf: bool
+    wanted_by: str | None
+    """A task outside the group, for which its value must be stored."""
+
+
+Live = tuple[list[str], str]
+"""A key path in the context, and the task whose value in memory goes there."""
+
+
+class Extras(TypedDict, total=False):
+    """What only some calls have."""
+
+    member: Member
+    ephemerals: Sequence[str]
+    """The inner jobs to run first, in this order."""
+    live: Sequence[Live]
+    products: list[str | dict[str, str]]
+    serializer: list[Any]
+    unserializer: list[Any]
+    debug: str
+    """`later`, or the socket in the state folder at which a terminal waits."""
 
 
 class Call(NamedTuple):
@@ -37,6 +73,7 @@ class Call(NamedTuple):
     kwargs: Mapping[str, Any] = {}
     preload: Sequence[str] = ()
     import_paths: Sequence[str] = ()
+    extras: Extras = Extras()
 
 
 class Context(NamedTuple):
@@ -57,6 +94,8 @@ class Job(NamedTuple):
     secrets: Sequence[str] = ()
     timeout: float | None = None
     grace: float = 5.0
+    inner: Sequence[Any] = ()
+    """Jobs of the functions that may run inside this one."""
 
 
 class Exit(NamedTuple):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from contextlib import suppress
 from types import SimpleNamespace
 
-from piply.supervisor import journal
+from piply.supervisor import journal, wire
 from piply.supervisor.calls import CallTask
 from piply.supervisor.commands import CommandTask
 from piply.supervisor.helpers import Helpers
 from piply.supervisor.loop import Channel, Loop
+from piply.supervisor.members import MemberTask
 from piply.supervisor.spawning import Spawner
 from piply.supervisor.task import Patrol, Task
 
@@ -32,11 +34,14 @@ class Server:
         self.loop = Loop()
         self.patrol = Patrol(self)
         self.helpers = Helpers(self)
+        self.resting: dict[str, MemberTask] = {}
+        """By group, the member whose process waits for the next."""
         self._state = os.getcwd()
         self._journal = journal.Journal(self.folder)
         self._tasks: dict[str, Task] = {}
         self._owner = Channel(self.loop, owner, self._obey)
         self._owner_left_tidily = False
+        self._lease: tuple[float, float] | None = None
         self._cancellations = os.open(f"{self.folder}/{journal.CANCEL}", os.O_RDWR | os.O_NONBLOCK)
         self.loop.on_readable(self._cancellations, self._read_cancellations)
 
@@ -53,8 +58,13 @@ class Server:
 
     def report(self, fields: dict[str, Any]) -> None:
         del self._tasks[fields["key"]]
+        if fields["status"] == "unstarted":  # Its key comes again, and must not find this in the journal.
+            self._owner.write(wire.frame(("exit", fields)))
+            return
         self._owner.write(self._journal.record(fields))
         self._watch_journal()
+        if self._owner.closed:
+            self._dismiss_all()
 
     def _obey(self, message: Any) -> None:
         match message:
@@ -62,6 +72,11 @@ class Server:
                 self._start(fields)
             case ("cancel", key):
                 self._cancel(key)
+            case ("dismiss", unit) if unit in self.resting:
+                self.resting[unit].dismiss()
+            case ("lease", times):
+                self._lease = times
+                self.loop.after(times[0] - time.monotonic(), self._evict_all)
             case ("acknowledge", keys):
                 self._journal.forget(keys)
             case ("leave", _):
@@ -75,9 +90,23 @@ class Server:
         action: Any = SimpleNamespace(**fields["action"])
         job: Any = SimpleNamespace(**fields | {"context": SimpleNamespace(**fields["context"])})
         if job.key not in self._tasks:
-            kind = CommandTask if "argv" in fields["action"] else CallTask
+            calling = MemberTask if "member" in fields["action"].get("extras", ()) else CallTask
+            kind = CommandTask if "argv" in fields["action"] else calling
             self._tasks[job.key] = task = kind(self, job, action)
-            task.start()
+            if self._lease and time.monotonic() >= self._lease[0]:
+                self._evict_all()
+            else:
+                task.start()
+
+    def _evict_all(self) -> None:
+        """A worker's tasks must be gone before their owner may start them elsewhere."""
+        if self._lease:
+            for task in list(self._tasks.values()):
+                task.evict("its worker lost touch with the broker", kill_by=self._lease[1])
+
+    def _dismiss_all(self) -> None:
+        for keeper in list(self.resting.values()):
+            keeper.dismiss()
 
     def _cancel(self, key: str) -> None:
         if key in self._tasks:
@@ -90,6 +119,8 @@ class Server:
 
     def _let_owner_go(self) -> None:
         self._owner.close()
+        self._evict_all()
+        self._dismiss_all()
         if self._nothing_to_tell():
             self._journal.behind = False
         else:

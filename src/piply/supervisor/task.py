@@ -42,6 +42,7 @@ class Task:
         self._verdict: tuple[str, str | None] | None = None
         """Set when it is being stopped, or has failed."""
         self._kill_at: float | None = None
+        self._kill_by = float("inf")
 
     def start(self) -> None:
         if self.job.timeout is not None:
@@ -66,6 +67,11 @@ class Task:
         else:
             self._server.patrol.add(self)
 
+    def evict(self, reason: str, kill_by: float) -> None:
+        """Stop, with no more grace than until that monotonic time."""
+        self._kill_by = min(self._kill_by, kill_by)
+        self.stop("interrupted", reason)
+
     def exited(self, code: int) -> None:
         self._code = code
         self._loop.unschedule(self._time_out)
@@ -87,7 +93,7 @@ class Task:
             self._kill_at = now + self.job.grace
             self._signal(bearers, SIGTERM)
             self._signal(bearers, SIGCONT)
-        elif now >= self._kill_at:
+        elif now >= min(self._kill_at, self._kill_by):
             self._signal(bearers, SIGKILL)
             if now > self._kill_at + _UNKILLABLE_AFTER:  # Stuck in the kernel, on a dead mount say.
                 self._finish()

@@ -1,10 +1,10 @@
 """One try at one task, as the runner describes it. Nothing here is secret or tied to a machine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from piply.manifest.resource import Spec
-from piply.supervisor.protocol import Output
+from piply.supervisor.protocol import Live, Member, Output
 
 
 class Attempt(NamedTuple):
@@ -27,3 +27,11 @@ class Attempt(NamedTuple):
     """The rest of the context: all but variables and outputs."""
     run_id: str
     """This try's own run. `data["run_id"]` is the first try's, if the run was resumed."""
+    debug: str | None = None
+    member: Member | None = None
+    deferred: bool = False
+    """It is ephemeral, and runs inside its dependents instead."""
+    inner: Sequence[Any] = ()
+    """Attempts of the functions that may run inside this one."""
+    ephemerals: Sequence[str] = ()
+    live: Sequence[Live] = ()

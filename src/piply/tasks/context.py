@@ -11,12 +11,13 @@ from piply.tasks.attempt import Attempt
 
 def build_context(attempt: Attempt, scope: Scope) -> Context:
     variables = scope.variables()
-    members = _Members()
+    members = _Members({tuple(path) for path, _ in attempt.live})
     groups = []
     if attempt.mapped:
         tasks = [
             f"{quoted(task)}:{members.object(outputs, 'mapped', task)}"
             for task, outputs in attempt.mapped.items()
+            if members.has_all(outputs, "mapped", task)
         ]
         groups.append(("mapped", "{" + ",".join(tasks) + "}"))
     if attempt.upstream is not None:
@@ -40,9 +41,17 @@ def build_context(attempt: Attempt, scope: Scope) -> Context:
 class _Members:
     """Writes outputs as members of JSON objects, and notes those that JSON cannot carry."""
 
-    def __init__(self) -> None:
+    def __init__(self, live: set[tuple[str, ...]]) -> None:
+        self._live = live
         self.pickled: list[tuple[tuple[str, ...], Output]] = []
         self.withheld: dict[str, str] = {}
+
+    def has_all(self, outputs: Mapping[str, Output], *parent: str) -> bool:
+        """Whether each is stored, or will come from memory."""
+        if all(output.is_stored or (*parent, name) in self._live for name, output in outputs.items()):
+            return True
+        self.withheld[parent[-1]] = _never_stored(parent[-1])
+        return False
 
     def object(self, outputs: Mapping[str, Output], *parent: str) -> str:
         return "{" + ",".join(self.of(outputs, *parent)) + "}"
@@ -60,4 +69,10 @@ class _Members:
                 members.append(f"{quoted(name)}:{output.json}")
             if output.pickle is not None or output.file is not None:
                 self.pickled.append(((*parent, name), output))
+            elif output.json is None and (*parent, name) not in self._live:
+                self.withheld[name] = _never_stored(name)
         return members
+
+
+def _never_stored(name: str) -> str:
+    return f"the value of {name} was only in memory. It reaches the tasks that name it in `depends_on`."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from piply.errors import InputError, PiplyError
 from piply.manifest.resource import Spec
-from piply.supervisor.protocol import Context, Job
+from piply.supervisor.protocol import Context, Exit, Job, Output
 from piply.tasks.attempt import Attempt
 from piply.tasks.context import build_context
 from piply.tasks.host import Host, HostScope
@@ -38,6 +38,7 @@ def is_slow(attempt: Attempt) -> bool:
         isinstance(attempt.task.get("python"), dict)
         or attempt.task["type"] not in _MODULES
         or any(backend["backend"] not in LISTED_BACKENDS for backend in attempt.secrets)
+        or any(map(is_slow, attempt.inner))
     )
 
 
@@ -61,11 +62,11 @@ def working_folder(task: Spec, scope: HostScope) -> str:
     return str(existing_file(scope, task["path"]).parent) if is_script else scope.base
 
 
-def prepare(attempt: Attempt, host: Host) -> Job | Skip:
+def prepare(attempt: Attempt, host: Host) -> Job | Skip | Exit:
     """Raises PiplyError, with a masked message, if the task cannot start."""
     scope = scope_of(attempt, host)
     try:
-        return _unmet_condition(attempt.task, scope) or _job(attempt, host, scope)
+        return _unmet_condition(attempt.task, scope) or _deferred(attempt) or _job(attempt, host, scope)
     except (PiplyError, OSError) as error:
         raise InputError(scope.mask(str(error))) from None
 
@@ -76,6 +77,21 @@ def _unmet_condition(task: Spec, scope: HostScope) -> Skip | None:
     from piply.plan.conditions import holds
 
     return None if holds(task["run_if"], scope) else Skip(f"run_if is false: {task['run_if']}")
+
+
+def _deferred(attempt: Attempt) -> Exit | None:
+    if not attempt.deferred:
+        return None
+    reason = "ephemeral: it runs inside each task that needs it"
+    return Exit(attempt.key, "success", reason, output=Output(shown="<ephemeral>"))
+
+
+def _inner_job(attempt: Attempt, host: Host) -> Job:
+    scope = scope_of(attempt, host)
+    try:
+        return _job(attempt, host, scope)
+    except (PiplyError, OSError) as error:
+        raise InputError(scope.mask(f"in {attempt.data['task_id']}: {error}")) from None
 
 
 def _job(attempt: Attempt, host: Host, scope: HostScope) -> Job:
@@ -91,7 +107,9 @@ def _job(attempt: Attempt, host: Host, scope: HostScope) -> Job:
     action = _module(task["type"]).action(Launch(attempt, host, scope, cwd, env))
     context = Context() if task["type"] in _WITHOUT_CONTEXT else build_context(attempt, scope)
     limits = task.get("timeout"), task.get("kill_grace_period", GRACE_SECONDS)
-    return Job(attempt.key, action, cwd, env, context, sorted(scope.hidden), *limits)
+    inner = [_inner_job(each, host) for each in attempt.inner]
+    secrets = sorted(scope.hidden.union(*(job.secrets for job in inner)))
+    return Job(attempt.key, action, cwd, env, context, secrets, *limits, inner)
 
 
 @cache

@@ -11,6 +11,7 @@ from piply.plan.definition import Definition
 from piply.plan.usage import BUILT_IN
 
 _ONLY_FOR_FUNCTIONS = frozenset({"group", "ephemeral", "serializer", "unserializer"})
+_NOT_FOR_EPHEMERALS = ("products", "artifacts", "timeout", "retry", "pool", "allow_failure")
 _SUSPECT = _ONLY_FOR_FUNCTIONS.union(plugins.ADDED_BY_PLAN)
 
 
@@ -30,6 +31,9 @@ def structure(tasks: Mapping[str, Spec]) -> Iterator[Finding]:
     yield from cycles
     if not cycles and any("group" in task for task in tasks.values()):
         yield from _group_cycles(tasks)
+        yield from _group_runtimes(tasks)
+    if any(task.get("ephemeral") for task in tasks.values()):
+        yield from _ephemerals(tasks)
 
 
 def misdirected(template: Spec, deployment: Spec, workspace: Spec) -> Iterator[Finding]:
@@ -160,6 +164,33 @@ def _group_cycles(tasks: Mapping[str, Spec]) -> Iterator[Finding]:
             f"a group runs as one unit, which makes a cycle: {order.spell(cycle)}. "
             "Put the tasks in between into the group too, or split it.",
         )
+
+
+def _group_runtimes(tasks: Mapping[str, Spec]) -> Iterator[Finding]:
+    firsts: dict[str, str] = {}
+    for name, task in tasks.items():
+        first = firsts.setdefault(task["group"], name) if "group" in task else name
+        for key in ("python", "preload", "queue"):
+            if task.get(key) != tasks[first].get(key):
+                yield (
+                    ("tasks", name, "group"),
+                    f"'{first}' and '{name}' run in one process, so they need the same `{key}`.",
+                )
+
+
+def _ephemerals(tasks: Mapping[str, Spec]) -> Iterator[Finding]:
+    for name, needs in order.task_needs(tasks).items():
+        for need in (need for need in needs if tasks[need].get("ephemeral")):
+            if "function" not in tasks[name]:
+                yield (
+                    ("tasks", name, "depends_on"),
+                    f"'{need}' is ephemeral and runs only inside a Python function, which '{name}' is not.",
+                )
+            for key in filter(tasks[need].get, _NOT_FOR_EPHEMERALS):
+                yield (
+                    ("tasks", need, key),
+                    f"'{need}' is ephemeral and runs inside other tasks, so it cannot have its own `{key}`.",
+                )
 
 
 def _task_entities(name: str, own: object, shared: entities.Dimensions) -> Iterator[Finding]:

@@ -7,6 +7,18 @@ from __future__ import annotations
 
 import os
 
+# The folder above is imported under a name of its own, so that it is on nobody's `sys.path`.
+_BOOT = """import sys
+sys.path[:] = filter(None, sys.path)
+sys.modules["_piply"] = type(sys)("_piply")
+sys.modules["_piply"].__path__ = [sys.argv.pop(1)]
+__import__("_piply.guest.{0}").guest.{0}.main()"""
+
+
+def command(python: str, module: str) -> list[str]:
+    """Runs the `main` of one of these modules."""
+    return [python, "-u", "-c", _BOOT.format(module), os.path.dirname(os.path.dirname(__file__))]
+
 
 def signature(path: str) -> tuple[int, ...]:
     """Changes whenever the file or folder is edited or replaced."""

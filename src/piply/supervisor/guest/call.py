@@ -13,6 +13,7 @@ from . import failures, functions, outputs, shutdown, sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
 _REHEARSALS = 10
@@ -27,7 +28,12 @@ def serve(channel: int) -> int:
         request = wire.receive(channel)
     except (ConnectionError, EOFError):  # It was a spare that nobody needed.
         return 0
-    code = Call(channel, SimpleNamespace(**request)).run()
+    if request["extras"]:
+        from . import company
+
+        code = company.serve(channel, request)
+    else:
+        code = Call(channel, SimpleNamespace(**request)).run()
     shutdown.finish()
     return code
 
@@ -51,6 +57,13 @@ def rehearse() -> None:
     sources.local_modules.clear()
 
 
+def holder_of(context: dict[str, Any], path: Sequence[str]) -> dict[str, Any]:
+    """The dict in which a key path ends."""
+    for parent in path[:-1]:
+        context = context.setdefault(parent, {})
+    return context
+
+
 class Call:
     def __init__(self, channel: int, request: SimpleNamespace) -> None:
         self._channel = channel
@@ -62,12 +75,15 @@ class Call:
             self._move_in()
             value = self._invoke()
             if os.getpid() == self._pid:
-                self._tell("returned", outputs.store(value, self._request.state, self._request.output_file))
+                self._tell("returned", self._store(value))
         except SystemExit as stop:
             return self._stopped(stop.code)
         except BaseException as error:
             return self._raised(error)
         return 0
+
+    def _store(self, value: object) -> dict[str, Any]:
+        return outputs.store(value, self._request.state, self._request.output_file)
 
     def _tell(self, kind: str, content: object) -> None:
         if os.getpid() == self._pid:  # The function may have forked.
@@ -105,13 +121,12 @@ class Call:
         """An output that will not load here fails only the function that asks for it."""
         context: dict[str, Any] = json.loads(self._request.json)
         values: dict[tuple[bytes | None, str | None], object] = {}
-        for (*parents, key), inline, file in self._request.pickled:
-            holder = context
-            for parent in parents:
-                holder = holder.setdefault(parent, {})
+        unserializer = self._request.extras.get("unserializer")
+        for path, inline, file in self._request.pickled:
+            holder, key = holder_of(context, path), path[-1]
             try:
                 if (inline, file) not in values:
-                    values[inline, file] = outputs.load(inline, file, self._request.state)
+                    values[inline, file] = outputs.load(inline, file, self._request.state, unserializer)
                 holder[key] = values[inline, file]
             except Exception as error:
                 holder.pop(key, None)
@@ -122,7 +137,7 @@ class Call:
 
     def _stopped(self, code: object) -> int:
         if code is None or code == 0:
-            self._tell("returned", {"json": "null"})
+            self._tell("returned", self._store(None))
             return 0
         if isinstance(code, int):
             self._tell("raised", f"exited with code {code:d}")

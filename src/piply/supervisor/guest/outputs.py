@@ -19,6 +19,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import IO, Any
 
+PRODUCT_PREFIX = b"product "
+"""Starts what stands in place of a pickle when the value lies in the task's products."""
 _JSON_LIMIT = 1 << 20
 _INLINE_LIMIT = 1 << 16
 _PICKLE_LIMIT = 1 << 30
@@ -27,13 +29,13 @@ _FOOTER_SIZE = 4
 _SCALARS = frozenset({int, float, bool, type(None)})
 
 
-def store(value: object, state: str, file: str) -> dict[str, Any]:
+def store(value: object, state: str, file: str, *, only_inline: bool = False) -> dict[str, Any]:
     if getattr(type(value), "__piply_cut__", False):  # A built-in task type's result that passed its cap.
         return {"cut": True, "shown": str(value)}
     text, exact = _as_json(value)
     if exact:
         return {"json": text}
-    sink = _Sink(os.path.join(state, file))
+    sink = _Sink(os.path.join(state, file), _INLINE_LIMIT if only_inline else _PICKLE_LIMIT)
     try:
         pickle.dump(value, sink, _PROTOCOL)
         sink.write(_footer(state))
@@ -47,7 +49,11 @@ def store(value: object, state: str, file: str) -> dict[str, Any]:
     return {"json": text, "pickle": inline, "file": None if inline else file, "shown": shown}
 
 
-def load(inline: bytes | None, file: str | None, state: str) -> object:
+def load(inline: bytes | None, file: str | None, state: str, unserializer: Any = None) -> object:
+    if inline and inline.startswith(PRODUCT_PREFIX):
+        from . import products
+
+        return products.read(inline, state, unserializer)
     with open(os.path.join(state, file), "rb") if file else io.BytesIO(inline or b"") as source:
         return _Unpickler(source, state).load()
 
@@ -119,14 +125,15 @@ def _footer(state: str) -> bytes:
 class _Sink:
     """Keeps a small pickle in memory and streams a large one to its file."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, limit: int) -> None:
         self.size = 0
+        self._limit = limit
         self._path = path
         self._target: IO[bytes] = io.BytesIO()
 
     def write(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
-        if self.size > _PICKLE_LIMIT:
+        if self.size > self._limit:
             raise SystemExit("its return value is over the limit of 1 GB; write a file and return its path")
         if self.size > _INLINE_LIMIT and isinstance(self._target, io.BytesIO):
             os.makedirs(os.path.dirname(self._path), exist_ok=True)

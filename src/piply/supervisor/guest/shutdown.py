@@ -24,11 +24,15 @@ def remember_open_files() -> None:
     _preloaded_files.extend(files)
 
 
+def flush_open_files() -> None:
+    _flush(_open_files())
+
+
 def finish() -> None:
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
-    _flush(_open_files())
+    flush_open_files()
     # Globals with finalizers: a gzip file writes its trailer, a temporary file goes.
     for name in list(sources.local_modules):
         sys.modules.pop(name, None)

@@ -34,7 +34,7 @@ def install(on_load: Callable[[str], None] | None) -> None:
 
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         path = os.fspath(loader.path)
-        if holds_packages(path) or path.startswith(_STANDARD_LIBRARY):
+        if holds_packages(path) or path.startswith(_STANDARD_LIBRARY) or name.startswith("_piply."):
             return _get_code_by_mtime(loader, name)
         if on_load:
             on_load(path)
