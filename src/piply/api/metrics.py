@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from piply.controller.reconciler import Loop
+from piply.operations import workers
 from piply.operations.project import Project
 from piply.store import events, figures, pipelines, settings
 from piply.store.database import Database
@@ -23,7 +24,13 @@ class _Scrape:
     def collect(self) -> list[Metric]:
         db, now = self._project.db, self._project.clock()
         with db.snapshot():
-            return [*_runs(db), *_queue(db, now), *_conditions(db, now), *_reconciles(self._loops)]
+            return [
+                *_runs(db),
+                *_queue(db, now),
+                *_conditions(db, now),
+                *_workers(self._project),
+                *_reconciles(self._loops),
+            ]
 
 
 def exposition(project: Project, loops: Sequence[Loop]) -> bytes:
@@ -81,6 +88,19 @@ def _conditions(db: Database, now: float) -> Iterator[Metric]:
         "sensors_failing", "Sensors that cannot poll.", "pipeline", ((p, failing[p]) for p in sensing)
     )
     yield _gauge("trouble", "1 for all that is wrong now.", "subject reason", ((*t[:2], 1) for t in troubles))
+
+
+def _workers(project: Project) -> Iterator[Metric]:
+    roster = workers.current(project)
+    states = Counter((worker.queue, worker.state) for worker in roster.workers)
+    yield _gauge("workers", "Workers with a lease.", "queue state", ((*key, n) for key, n in states.items()))
+    queues = workers.queue_summaries(project, roster)
+    slots = ((queue["name"], queue["slots"]) for queue in queues)
+    yield _gauge("worker_slots", "Slots of a queue's ready workers.", "queue", slots)
+    running = ((queue["name"], queue["running"]) for queue in queues)
+    yield _gauge("worker_slots_used", "Tasks running on a queue's workers.", "queue", running)
+    waiting = ((queue["name"], queue["waiting"]) for queue in queues)
+    yield _gauge("worker_tasks_waiting", "Ready tasks that wait for a queue's slot.", "queue", waiting)
 
 
 def _reconciles(loops: Sequence[Loop]) -> Iterator[Metric]:

@@ -6,7 +6,8 @@ import os
 import signal
 import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -20,6 +21,7 @@ from piply.operations import control, status
 from piply.operations.project import Project
 
 if TYPE_CHECKING:
+    from piply.api.server import Server
     from piply.controller.sources import Source
 
 _DETACHED = "PIPLY_DETACHED"
@@ -35,6 +37,9 @@ _DETACHED = "PIPLY_DETACHED"
 @click.option(
     "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one."
 )
+@click.option(
+    "--only", type=click.Choice(["controller", "api"]), help="Run one part. The other may run beside it."
+)
 @click.option("-d", "--detach", is_flag=True, help="Go into the background.")
 @click.option("--reload", is_flag=True, hidden=True, expose_value=False)  # mr-piply's; always on here
 @with_target()
@@ -47,6 +52,7 @@ def start(
     interval: str,
     host: str,
     port: int,
+    only: str | None,
     detach: bool,
 ) -> None:
     """Run the controller: watch the manifests, fire schedules and sensors, and serve the status page."""
@@ -56,28 +62,64 @@ def start(
     from piply.controller.sources import take_up
 
     project = target.project
+    if only == "api" and (given := _given("paths", "url", "ref", "path", "interval", "detach")):
+        raise click.UsageError(f"{given} goes with the controller, not with --only api.")
+    if only == "controller" and (given := _given("host", "port")):
+        raise click.UsageError(f"{given} goes with the API, not with --only controller.")
     if detach and not os.environ.pop(_DETACHED, None):
         _detach(project)
         return
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("piply").setLevel(logging.INFO)
+    log_to_stderr()
+    if only == "api":
+        _serve_alone(project, host, port)
+        return
     sources = _sources(target, url, ref, path, interval)
     with closing(Controller(project)) as controller:
         controller.add([*sources, *concerns.standing(project)])
-        server = Server(project, host, port, loops=controller.loops)
-        controller.url = server.url
+        server = None if only else Server(project, host, port, loops=controller.loops)
+        controller.url = server.url if server else None
         take_up(project, sources)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: controller.stop())
         gc.set_threshold(5_000, 10, 10)
-        server.start()
-        note(f"piply is running as pid {os.getpid()}, with its state in {project.folder.path}: {server.url}")
-        try:
+        with _serving(project, server):
             controller.run()
-        finally:
-            server.stop()
     if left := _left_running(control.tasks_running(project)):
         note(left)
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("piply").setLevel(logging.INFO)
+
+
+def _serve_alone(project: Project, host: str, port: int) -> None:
+    """What it writes reaches the controller through the store, like what any other command writes."""
+    from piply.api.server import Server
+
+    project.create()
+    stops = {signal.SIGINT, signal.SIGTERM}
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops)  # before there are other threads to take them
+    with _serving(project, Server(project, host, port)):
+        signal.sigwait(stops)
+
+
+@contextmanager
+def _serving(project: Project, server: "Server | None") -> Iterator[None]:
+    with ExitStack() as stack:
+        if server:
+            server.start()
+            stack.callback(server.stop)
+        address = f": {server.url}" if server else ""
+        note(f"piply is running as pid {os.getpid()}, with its state in {project.folder.path}{address}")
+        yield
+
+
+def _given(*names: str) -> str | None:
+    """The first of these options that is on the command line."""
+    context = click.get_current_context()
+    typed = {name for name in names if context.get_parameter_source(name) is ParameterSource.COMMANDLINE}
+    return next((option.opts[0] for option in context.command.params if option.name in typed), None)
 
 
 def _sources(target: Target, url: str | None, ref: str, path: str, interval: str) -> "list[Source]":
@@ -85,7 +127,6 @@ def _sources(target: Target, url: str | None, ref: str, path: str, interval: str
     from piply.controller.git_source import GitSource
 
     sources: list[Source] = []
-    context = click.get_current_context()
     # Beside --git, a piply.yaml that merely lies here is not wanted.
     config = target.config if not url or target.config_is_named else None
     if target.paths or config:
@@ -95,10 +136,7 @@ def _sources(target: Target, url: str | None, ref: str, path: str, interval: str
             sources.append(GitSource(target.project, url, ref, path, parse_duration(interval)))
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--interval") from None
-    elif any(
-        context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-        for name in ("ref", "path", "interval")
-    ):
+    elif _given("ref", "path", "interval"):
         raise click.UsageError("--ref, --path and --interval go with --git. To watch a folder, give -f.")
     return sources
 
@@ -118,12 +156,13 @@ def _detach(project: Project) -> None:
             stderr=file,
             start_new_session=True,
         )
-        while (up := status.controller(project))["pid"] != child.pid or not up["url"]:
+        while (up := status.controller(project))["pid"] != child.pid or not up["started_at"]:
             if child.poll() is not None:
                 file.seek(start_of_ours)
                 raise PiplyError(file.read().strip().removeprefix("error: "))
             time.sleep(0.02)
-    click.echo(f"piply is running as pid {child.pid}, with its log in {log}: {up['url']}")
+    address = f": {up['url']}" if up["url"] else ""
+    click.echo(f"piply is running as pid {child.pid}, with its log in {log}{address}")
 
 
 @click.command()

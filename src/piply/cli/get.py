@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import click
@@ -103,6 +104,22 @@ def print_sensors(found: list[Any], output: str | None) -> None:
     )
 
 
+def _workers(query: Query) -> Listing:
+    from piply.operations import workers
+
+    columns = {name.upper(): itemgetter(name) for name in ("name", "queue", "state", "running", "slots")}
+    return Listing(
+        lambda query: _named(query.target.call(workers.search), query, itemgetter("name")),
+        partial(
+            print_list,
+            name=lambda each: f"worker/{each['name']}",
+            columns={**columns, "STARTED": lambda each: relative(each["started_at"])},
+            wide={"HOST": itemgetter("host"), "VERSION": itemgetter("version")},
+            empty="No workers found.",
+        ),
+    )
+
+
 def _events(query: Query) -> Listing:
     from piply.operations import events
 
@@ -132,6 +149,7 @@ KINDS: dict[str, Callable[[Query], Listing]] = {
     "workspace": _declared,
     "sensor": _sensors,
     "run": _runs,
+    "worker": _workers,
     "event": _events,
 }
 
@@ -156,7 +174,7 @@ def _named(items: list[Any], query: Query, name: Callable[[Any], str] = lambda e
 def get(
     target: Target, kind: str, name: str | None, selector: str | None, watch: bool, output: str | None
 ) -> None:
-    """List pipelines, deployments, templates, workspaces, sensors or runs, or show one by NAME."""
+    """List pipelines, deployments, templates, workspaces, sensors, runs or workers, or show one by NAME."""
     query = Query(target, *kind_and_name(kind, name, KINDS), selector, output in ("json", "yaml"))
     if not watch:
         target.preview_config()

@@ -48,8 +48,10 @@ class Lines:
     def _tell_of_run(self, run: RunSummary) -> None:
         cause = f" (try {run['try_number']})" if run["retry_of"] else ""
         line = f"Run {run['id']} of {click.style(plain(run['pipeline_id']), bold=True)}{cause}"
-        if run["status"] == "queued" and run["reason"] != "about to start":
+        if (run["reason"] or "").startswith("waiting") and not run["ended_at"]:
             line += f" is {plain(run['reason'])}"
+        elif run["ended_at"] and run["id"] in self._run_lines:
+            return
         if self._run_lines.get(run["id"]) != line:
             self._run_lines[run["id"]] = line
             self.print(line)

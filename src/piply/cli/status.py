@@ -42,6 +42,14 @@ def _facts(found: Status) -> Iterator[tuple[str, str]]:
     yield "Runs", f"{found['running']} running, {found['queued']} queued"
     slots = [f"{use['used']}/{use['size']} in {use['kind']} {use['name']}" for use in found["limits"][1:]]
     yield "Tasks", ", ".join(["{used}/{size} running".format_map(found["limits"][0]), *slots])
+    for queue in found["queues"]:
+        names = [
+            each["name"] + ("" if each["state"] == "ready" else f" ({each['state']})")
+            for each in found["workers"]
+            if each["queue"] == queue["name"]
+        ]
+        use = "{name}: {running}/{slots} running, {waiting} waiting".format_map(queue)
+        yield "Queue", f"{use}, {'on ' + ', '.join(names) if names else 'NO WORKERS'}"
     if upcoming := found["upcoming"][:3]:
         yield "Next", ", ".join(f"{fire['pipeline_id']} {relative(fire['time'])}" for fire in upcoming)
 

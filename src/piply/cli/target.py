@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -84,17 +85,23 @@ def with_target(*, error_exit: int = 1) -> Callable[[Callable[..., None]], Calla
         @click.option("--server", metavar="URL", help="A remote controller.  [env: PIPLY_SERVER]")
         @functools.wraps(command)
         def run(**options: Any) -> None:
-            try:
+            with plain_errors(error_exit):
                 command(target_of(click.get_current_context()), **_without_target(options))
-            except BrokenPipeError:
-                raise  # click ends quietly
-            except (PiplyError, OSError) as error:
-                click.echo(f"{click.style('error:', fg='red', bold=True)} {_words(error)}", err=True)
-                raise SystemExit(error_exit) from None
 
         return run
 
     return decorate
+
+
+@contextmanager
+def plain_errors(error_exit: int = 1) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except (PiplyError, OSError) as error:
+        click.echo(f"{click.style('error:', fg='red', bold=True)} {_words(error)}", err=True)
+        raise SystemExit(error_exit) from None
 
 
 def target_of(context: click.Context) -> Target:

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from piply.controller.reconciler import Health, Loop, Reconciler, log
-from piply.errors import StateError
 from piply.operations.control import Manner
 from piply.operations.project import Project
-from piply.operations.status import HEARTBEAT_INTERVAL
-from piply.runner.ownership import Owner
+from piply.runner.ownership import HEARTBEAT_INTERVAL, Owner
+from piply.runner.remote import address
 from piply.runner.runner import Runner
 from piply.store import doorbell, locks, runs, settings
 
@@ -49,10 +48,14 @@ class Controller:
         """Reconcile until asked to stop."""
         db, folder = self._project.db, self._project.folder
         with closing(Runner(db, Owner(folder, "all"))) as self._runner, self._threads(self._runner):
+            if address.configured(folder):
+                self._runner.watch_workers()
             health = Health(self._project, "runs")
             while self._stop != "leave":
-                if not self._lock.is_in_place():
-                    raise StateError(f"the state folder {folder.path} was deleted or replaced")
+                # No retry would bring these back.
+                db.ensure_in_place()
+                self._lock.ensure_in_place()
+                self._runner.owner.ensure_recognised()
                 try:
                     again = self._turn(self._runner, self._project.clock())
                     health.succeeded()

@@ -5,10 +5,12 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from piply.errors import ConflictError
 from piply.operations.project import Project
-from piply.runner import limits
-from piply.runner.ownership import controller_pid
-from piply.store import settings
+from piply.runner.ownership import controller_pid, silent_controller
+from piply.store import settings, task_runs
+
+_PATIENCE = 2.0
 
 Manner = Literal["leave", "drain", "cancel"]
 """What becomes of running runs: left for the next controller, waited for, or cancelled."""
@@ -24,14 +26,27 @@ def stop(project: Project, manner: Manner = "leave") -> Stopped:
     """Ask the controller to stop, and wait until it has."""
     db = project.db
     if pid := controller_pid(project.folder):
-        # Through the store, not by a signal: the pid may belong to another container.
-        with db.transaction():
-            settings.put(db, settings.STOP, {"pid": pid, "manner": manner, "author": project.author})
-            db.announce("stop")
+        _ask(project, pid, manner)
+        answer_by = time.monotonic() + _PATIENCE
         while controller_pid(project.folder) == pid:
+            if not settings.get(db, settings.STOP):  # one that is starting up clears old requests
+                _ask(project, pid, manner)
+            if time.monotonic() > answer_by and silent_controller(db, project.clock()):
+                raise ConflictError(
+                    f"the controller (pid {pid}) does not respond. It will stop when it does. "
+                    f"`kill -9 {pid}` ends it now, and harms no task."
+                )
             time.sleep(0.02)
     return {"pid": pid, "tasks_running": tasks_running(project)}
 
 
+def _ask(project: Project, pid: int, manner: Manner) -> None:
+    # Through the store, not by a signal: the pid may belong to another container.
+    with project.db.transaction():
+        if controller_pid(project.folder) == pid:
+            settings.put(project.db, settings.STOP, {"pid": pid, "manner": manner, "author": project.author})
+            project.db.announce("stop")
+
+
 def tasks_running(project: Project) -> int:
-    return limits.in_use(project.db)[limits.ALL_TASKS]
+    return sum(count for *_, count in task_runs.running_by_lane(project.db))

@@ -95,7 +95,7 @@ def logs_of(project: Project, run: Run, task_id: str | None = None) -> list[Log]
         if task_id and run.status != "queued"
         else task_runs.of_run(db, run.number)
     )
-    logs = [log for task in tasks for log in _attempts(project, run, task)]
+    logs = [log for task in tasks for log in attempts_of(project, run, task)]
     kept = {task.task_id: task.kept_from for task in tasks if task.kept_from and task_id}
     for origin in filter(None, (runs.find(db, run_id) for run_id in dict.fromkeys(kept.values()))):
         # Below this run's own serials, and apart from those of other tries.
@@ -105,7 +105,7 @@ def logs_of(project: Project, run: Run, task_id: str | None = None) -> list[Log]
     return sorted(logs)
 
 
-def _attempts(project: Project, run: Run, task: TaskRun) -> list[Log]:
+def attempts_of(project: Project, run: Run, task: TaskRun) -> list[Log]:
     serials = {earlier["attempt"]: earlier["serial"] for earlier in task.earlier_attempts}
     if task.started_at is not None:
         serials[task.attempt] = task.serial
@@ -133,7 +133,7 @@ def _parse(cursor: str | None) -> tuple[int, dict[int, int]]:
         raise InputError("the cursor is not one that an earlier page gave") from None
 
 
-def _bytes(path: Path, start: int, size: int) -> bytes:
+def bytes_at(path: Path, start: int, size: int) -> bytes:
     try:
         with path.open("rb") as file:
             file.seek(start)
@@ -144,7 +144,7 @@ def _bytes(path: Path, start: int, size: int) -> bytes:
 
 def _read(log: Log, start: int) -> tuple[str, int, bool]:
     """Whole lines where possible, their size, and whether the page was full."""
-    data = _bytes(log.path, start, PAGE_BYTES)
+    data = bytes_at(log.path, start, PAGE_BYTES)
     full = len(data) == PAGE_BYTES
     if full or log.growing:
         data = data[: data.rfind(b"\n") + 1] or (data if full else b"")
@@ -160,7 +160,7 @@ def _start(path: Path, tail: int | None) -> int:
     while position and wanted > 0:
         size = min(position, 1 << 16)
         position -= size
-        before, *lines = _bytes(path, position, size).rsplit(b"\n", min(wanted, size))
+        before, *lines = bytes_at(path, position, size).rsplit(b"\n", min(wanted, size))
         wanted -= len(lines)
         if not wanted:
             return position + len(before) + 1

@@ -55,6 +55,8 @@ ROUTES = [
     Route("GET", "/api/events", "events.search"),
     Route("POST", "/api/cleanup", "cleanup.cleanup"),
     Route("GET", "/api/sensors", "sensors.search"),
+    Route("GET", "/api/workers", "workers.search"),
+    Route("GET", "/api/queues", "workers.queues"),
     Route("GET", "/api/runs", "runs.search"),
     Route("GET", "/api/runs/{run_id}", "runs.show"),
     Route("GET", "/api/runs/{run_id}/progress", "runs.progress"),

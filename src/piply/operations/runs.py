@@ -116,16 +116,22 @@ def show(project: Project, run_id: str) -> RunDetail:
     db = project.db
     with db.snapshot():
         run = runs.get(db, run_id)
-        revision = revisions.of_commit(db, run.commit_id) if run.commit_id else None
-        return {
-            **summary(project, run),
-            "logical_time": iso(run.logical_time),
-            "params": dict(inputs_of(run).get("params", {})),
-            "commit_author": revision.commit_author if revision else None,
-            "commit_subject": revision.commit_subject if revision else None,
-            "followers": [summary(project, follower) for follower in runs.followers(db, run.id)],
-            "tasks": _tasks(project, run),
-        }
+        tasks = RunTasks(project, run)
+        return detail(project, run, list(map(tasks.detail, tasks.states)))
+
+
+def detail(project: Project, run: Run, tasks: list[TaskDetail]) -> RunDetail:
+    db = project.db
+    revision = revisions.of_commit(db, run.commit_id) if run.commit_id else None
+    return {
+        **summary(project, run),
+        "logical_time": iso(run.logical_time),
+        "params": dict(inputs_of(run).get("params", {})),
+        "commit_author": revision.commit_author if revision else None,
+        "commit_subject": revision.commit_subject if revision else None,
+        "followers": [summary(project, follower) for follower in runs.followers(db, run.id)],
+        "tasks": tasks,
+    }
 
 
 def progress(project: Project, run_id: str, cursor: int = -1) -> RunProgress:
@@ -196,27 +202,32 @@ def tally(statuses: list[str]) -> str:
     return ", ".join(f"{count} {status}" for status, count in Counter(statuses).most_common())
 
 
-def _tasks(project: Project, run: Run) -> list[TaskDetail]:
-    definition = pipelines.definition(project.db, run.definition)
-    nodes = graph.expand(definition)
-    tasks = {task.position: task for task in task_runs.of_run(project.db, run.number)}
-    if run.status == "queued":
-        chosen = selected(nodes, inputs_of(run))
-        for node in nodes if chosen is None else [nodes[position] for position in sorted(chosen)]:
-            tasks[node.position] = TaskRun(node.position, node.id, node.priority, node.task.get("pool"))
-    reason = waiting.TaskReasons(project, definition, tasks)
-    return [
-        {
-            **task_summary(nodes[position], nodes),
+class RunTasks:
+    """The tasks of a run. Describing one costs more than reading it, so that waits until it is asked for."""
+
+    def __init__(self, project: Project, run: Run) -> None:
+        definition = pipelines.definition(project.db, run.definition)
+        self.nodes = nodes = graph.expand(definition)
+        self.states = {task.position: task for task in task_runs.of_run(project.db, run.number)}
+        if run.status == "queued":
+            chosen = selected(nodes, inputs_of(run))
+            for node in nodes if chosen is None else [nodes[position] for position in sorted(chosen)]:
+                self.states[node.position] = TaskRun(
+                    node.position, node.id, node.priority, node.task.get("pool")
+                )
+        self._reason = waiting.TaskReasons(project, definition, self.states)
+
+    def detail(self, position: int) -> TaskDetail:
+        node, task = self.nodes[position], self.states[position]
+        return {
+            **task_summary(node, self.nodes),
             **_attempt(task.this_attempt()),
             "priority": task.priority,
-            "reason": reason(nodes[position]),
+            "reason": self._reason(node),
             "kept_from": task.kept_from,
             "earlier_attempts": _earlier(task),
             "details": dict(task.details),
         }
-        for position, task in tasks.items()
-    ]
 
 
 def _earlier(task: TaskRun) -> list[AttemptSummary]:

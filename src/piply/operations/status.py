@@ -3,15 +3,14 @@
 from typing_extensions import TypedDict
 
 from piply import __version__
-from piply.operations import sources, troubles
+from piply.operations import sources, troubles, workers
 from piply.operations.project import Project
 from piply.operations.runs import RunSummary, summary
 from piply.operations.times import iso
 from piply.runner import limits
-from piply.runner.ownership import controller_pid
+from piply.runner.ownership import controller_pid, silent_controller
 from piply.store import pipelines, revisions, runs, settings, slots
 
-HEARTBEAT_INTERVAL = 10.0
 _LISTED = 20
 
 
@@ -62,12 +61,15 @@ class Status(TypedDict):
     """How many pipelines' last finished run failed."""
     failures: list[RunSummary]
     limits: list[LimitUse]
+    workers: list[workers.WorkerSummary]
+    queues: list[workers.QueueSummary]
     upcoming: list[NextFire]
 
 
 def show(project: Project) -> Status:
     """The controller, the sources, what is wrong, and what is running."""
     db, now = project.db, project.clock()
+    roster = workers.current(project)
     with db.snapshot():
         current = pipelines.current(db)
         failures = runs.last_failures(db)
@@ -97,6 +99,8 @@ def show(project: Project) -> Status:
                 {"kind": limit[0], "name": limit[1], "size": size, "used": used[limit]}
                 for limit, size in limits.sizes(db).items()
             ],
+            "workers": workers.summaries(project, roster),
+            "queues": workers.queue_summaries(project, roster),
             "upcoming": [{"pipeline_id": name, "time": iso(slot)} for slot, name in upcoming[:_LISTED]],
         }
 
@@ -107,7 +111,7 @@ def controller(project: Project) -> ControllerStatus:
     own = beat if pid and beat.get("pid") == pid else {}
     return {
         "running": pid is not None,
-        "responsive": bool(own) and project.clock() - own["time"] < 3 * HEARTBEAT_INTERVAL,
+        "responsive": bool(own) and not silent_controller(project.db, project.clock()),
         "pid": pid,
         "url": own.get("url"),
         "started_at": iso(own.get("started_at")),

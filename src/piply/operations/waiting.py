@@ -7,8 +7,9 @@ from piply.operations.times import iso
 from piply.plan.definition import Definition
 from piply.plan.graph import Node
 from piply.runner import limits
-from piply.runner.ownership import is_attended
-from piply.store import pipelines, runs
+from piply.runner.ownership import is_attended, silent_controller
+from piply.store import pipelines, roster, runs, task_runs
+from piply.store.roster import Roster
 from piply.store.runs import Run
 from piply.store.task_runs import TaskRun
 
@@ -29,14 +30,32 @@ def run_reason(project: Project, run: Run) -> str | None:
         return f"waiting while {hold}"
     if not is_attended(project.folder, run):
         return "waiting for a controller: run `piply start`"
+    pid = silent_controller(project.db, project.clock())
+    if pid and (run.owner is None or run.owner.startswith(f"{pid}-")):
+        return f"waiting for the controller (pid {pid}), which does not respond"
     if run.status == "running":
-        return run.cancel_reason and f"stopping: {run.cancel_reason}"
+        return f"stopping: {run.cancel_reason}" if run.cancel_reason else _unserved_queue(project, run)
     if run.not_before and run.not_before > project.clock():
         return f"waiting out the retry delay, until {iso(round(run.not_before))}"
     limit = pipelines.get(project.db, run.pipeline_id, pruned_too=True).max_concurrent_runs
     if runs.count_active(project.db, "running", run.pipeline_id) >= limit:
         return f"waiting for another run to end (max_concurrent_runs is {limit})"
     return "about to start"
+
+
+def _unserved_queue(project: Project, run: Run) -> str | None:
+    queues = task_runs.queues_awaited(project.db, run.number)
+    return next(filter(None, (_lack_of_workers(roster.recorded(project.db), name) for name in queues)), None)
+
+
+def _lack_of_workers(heard: Roster, queue: str) -> str | None:
+    if heard.problem:
+        return f"waiting for the queue '{queue}': {heard.problem}"
+    if not heard.epoch or heard.slots()[queue]:
+        return None
+    states = sorted({worker.state for worker in heard.workers if worker.queue == queue})
+    others = f" (those that it has are {' or '.join(states)})" if states else ""
+    return f"waiting for a worker of the queue '{queue}'{others}: run `piply worker --queue {queue}`"
 
 
 class TaskReasons:
@@ -62,6 +81,8 @@ class TaskReasons:
     def _obstacle(self, node: Node, task: TaskRun) -> str:
         if task.ready_at and task.ready_at > self._project.clock():
             return f"waiting out the retry delay, until {iso(round(task.ready_at))}"
+        if task.queue and not self._roster.slots()[task.queue]:
+            return _lack_of_workers(self._roster, task.queue) or "waiting to hear from the broker"
         for limit in reversed(limits.lane(node.task)):
             if self._room.get(limit, 1) <= 0:
                 return f"waiting for a slot in {limits.in_words(limit)}"
@@ -71,7 +92,13 @@ class TaskReasons:
 
     @cached_property
     def _room(self) -> dict[tuple[str, str], int]:
-        return limits.room(self._project.db)
+        room = limits.room(self._project.db)
+        queues = {(limits.QUEUE, name): slots for name, slots in self._roster.slots().items()}
+        return room | {limit: slots + room.get(limit, 0) for limit, slots in queues.items()}
+
+    @cached_property
+    def _roster(self) -> Roster:
+        return roster.recorded(self._project.db)
 
     @cached_property
     def _running(self) -> int:

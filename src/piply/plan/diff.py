@@ -82,6 +82,13 @@ def effects(before: Side, after: Side, actions: Mapping[str, str], now: float) -
     return found
 
 
+def between(name: str, old: Definition, new: Definition, now: float) -> Effect:
+    """How two definitions of one pipeline differ."""
+    effect = _blank(f"pipeline/{name}", "configured")
+    _describe(effect, old, new, now)
+    return effect
+
+
 def _blank(key: str, action: str) -> Effect:
     return Effect(
         resource=key,

@@ -46,6 +46,10 @@ class ActiveRun:
             self._sharing.attempt(task.position, self._alone) if self._sharing else self._alone(task.position)
         )
 
+    def unit(self, task: TaskRun) -> str | None:
+        """The name of its group's process."""
+        return self._sharing.unit_of.get(task.position) if self._sharing else None
+
     def take_finished_groups(self) -> list[str]:
         return self._sharing.take_finished() if self._sharing else []
 

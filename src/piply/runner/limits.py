@@ -9,6 +9,7 @@ from piply.store import settings, task_runs
 from piply.store.database import Database
 
 ALL_TASKS: Limit = ("workspace", "max_parallel_tasks")
+QUEUE = "queue"
 DEFAULT_ALL_TASKS = 32
 DEFAULT_RUN_TASKS = 4
 
@@ -22,11 +23,13 @@ def in_words(limit: Limit) -> str:
 
 
 def lane(task: Spec) -> Lane:
-    return _lane(task.get("pool"))
+    return _lane(task.get("pool"), task.get("queue"))
 
 
-def _lane(pool: str | None) -> Lane:
-    return (ALL_TASKS, ("pool", pool)) if pool else (ALL_TASKS,)
+def _lane(pool: str | None, queue: str | None) -> Lane:
+    """A task on a worker takes one of its queue's slots, and none of this machine's."""
+    machine = (QUEUE, queue) if queue else ALL_TASKS
+    return (machine, ("pool", pool)) if pool else (machine,)
 
 
 def sizes(db: Database) -> dict[Limit, int]:
@@ -37,12 +40,16 @@ def sizes(db: Database) -> dict[Limit, int]:
 
 def in_use(db: Database, *, except_owner: str | None = None) -> Counter[Limit]:
     used: Counter[Limit] = Counter()
-    for pool, count in task_runs.running_by_pool(db, except_owner=except_owner).items():
-        used.update(dict.fromkeys(_lane(pool), count))
+    for pool, queue, count in task_runs.running_by_lane(db, except_owner=except_owner):
+        used.update(dict.fromkeys(_lane(pool, queue), count))
     return used
 
 
 def room(db: Database, *, except_owner: str | None = None) -> dict[Limit, int]:
-    """What the running tasks, or those of other owners, leave of each limit."""
+    """What the running tasks, or those of other owners, leave of each limit.
+
+    A queue's is without its workers' slots, which the caller adds.
+    """
     used = in_use(db, except_owner=except_owner)
-    return {limit: size - used[limit] for limit, size in sizes(db).items()}
+    queues = {limit: -count for limit, count in used.items() if limit[0] == QUEUE}
+    return queues | {limit: size - used[limit] for limit, size in sizes(db).items()}

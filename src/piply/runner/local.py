@@ -34,8 +34,15 @@ class LocalExecutor:
         if not self._own.alive:
             self._own = Supervisor.spawn(self._folder.path)
             self._supervisors.append(self._own)
+            if self._lease:
+                self._own.lease(*self._lease)
         self._only_placed += 1
         return self._own.id
+
+    def lease(self, terminate_at: float, kill_at: float) -> None:
+        """For a worker: attempts end by these monotonic times, or with this process, unless it calls again."""
+        self._lease = terminate_at, kill_at
+        self._own.lease(terminate_at, kill_at)
 
     def start(self, attempt: Attempt, place: str, time_left: float | None) -> None:
         self._only_placed -= 1

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from piply.store import locks, pipelines, runs
+from piply.store import locks, pipelines, runs, settings
 from piply.store.database import Database
 from piply.store.folder import StateFolder
 from piply.store.runs import Run
+
+HEARTBEAT_INTERVAL = 10.0
 
 Reach = Literal["all", "orphans", "named"]
 """What an owner takes besides the runs that it claims by name: every run without an owner (the controller),
@@ -23,8 +25,13 @@ class Owner:
         self._folder = folder
         self._lock = locks.Lock(folder, self.name)
 
+    def ensure_recognised(self) -> None:
+        """Others know that it lives only by its lock."""
+        self._lock.ensure_in_place()
+
     def inherit(self, db: Database, wanted: Iterable[str]) -> None:
         """Take over from owners that have died."""
+        self.ensure_recognised()
         for other in runs.owners(db):
             if other != self.name and locks.holder(self._folder, other) is None:
                 runs.disown(db, other)
@@ -52,6 +59,13 @@ class Owner:
 
 def controller_pid(folder: StateFolder) -> int | None:
     return locks.holder(folder, locks.CONTROLLER)
+
+
+def silent_controller(db: Database, now: float) -> int | None:
+    """The pid of a controller that lives, but whose heartbeat has stopped."""
+    beat = settings.get(db, settings.HEARTBEAT)
+    is_overdue = beat and now - beat["time"] >= 3 * HEARTBEAT_INTERVAL
+    return beat["pid"] if is_overdue and controller_pid(db.folder) == beat["pid"] else None
 
 
 def is_attended(folder: StateFolder, run: Run) -> bool:

@@ -9,7 +9,6 @@ from piply.store.events import storable
 from piply.store.task_runs import TaskRun
 from piply.supervisor.protocol import Exit
 
-_LONGEST_DELAY = 100 * 365 * 86400.0  # its end must still be a date
 _FAILURES = ("failed", "interrupted", "cancelled")
 
 
@@ -22,7 +21,10 @@ class Progress:
         selected: Collection[int] | None = None,
     ) -> None:
         self.nodes = nodes
-        self.tasks = [TaskRun(node.position, node.id, node.priority, node.task.get("pool"), node.task.get("queue")) for node in nodes]
+        self.tasks = [
+            TaskRun(node.position, node.id, node.priority, node.task.get("pool"), node.task.get("queue"))
+            for node in nodes
+        ]
         self.halt_reason: str | None = None
         self._selected = range(len(nodes)) if selected is None else selected
         self._changed = set(self._selected)
@@ -78,6 +80,8 @@ class Progress:
         task.exit_code, task.details, task.ended_at = exit.exit_code, exit.details, exit.ended_at or now
         if exit.status == "cancelled":
             task.reason = self.halt_reason or task.reason
+        if gap := exit.details.get("log_error"):
+            task.reason = "; ".join(filter(None, [task.reason, gap]))
         delay = self._retry_delay(task)
         if delay is None:
             self._release(self._close(task), now)
@@ -113,8 +117,8 @@ class Progress:
         policy = self.nodes[task.position].task.get("retry", {})
         if task.status not in ("failed", "interrupted") or task.attempt > policy.get("attempts", 0):
             return None
-        growth = min(float(policy.get("backoff", 1)), 1e6) ** min(task.attempt - 1, 50)
-        return min(float(policy.get("delay_seconds", 0) * growth), _LONGEST_DELAY)
+        growth = float(policy.get("backoff", 1)) ** min(task.attempt - 1, 50)
+        return float(policy.get("delay_seconds", 0) * growth)
 
     def _queue(self, task: TaskRun, ready_at: float) -> None:
         task.status, task.ready_at = "queued", ready_at

@@ -6,7 +6,7 @@ after the commit that records them, so none starts twice, whenever this process 
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from piply.errors import StateError
@@ -142,9 +142,8 @@ class Runner:
                 self._admit([active.run.pipeline_id, *active.definition.get("triggers_on_success", [])], now)
         starts = []
         while ticket := self._queue.take(now):
-            active = unsaved[ticket.run] = self._runs[ticket.run]
-            with self._contained(active.run, now):
-                starts.append(self._begin(ticket, now))
+            unsaved[ticket.run] = self._runs[ticket.run]
+            starts.append(self._begin(ticket, now))
         for number, active in unsaved.items():
             if number in self._runs:
                 with self._contained(active.run, now):
@@ -252,7 +251,8 @@ class Runner:
     def _begin(self, ticket: Ticket, now: float) -> _Flight:
         active = self._runs[ticket.run]
         task = active.progress.tasks[ticket.position]
-        active.progress.begin(task, self._executor.place(active.progress.nodes[task.position].task), now)
+        place = self._executor.place(active.progress.nodes[task.position].task, active.unit(task))
+        active.progress.begin(task, place, now)
         flight = self._flights[active.key(task)] = _Flight(active, task)
         return flight
 

@@ -34,14 +34,14 @@ class Sharing:
         self._nodes, self._tasks, self._outputs = nodes, tasks, outputs
         self._selected = range(len(nodes)) if selected is None else selected
         self._units = {f"{run_id}/group-{unit[0]}": unit for unit in groups.units(nodes)}
-        self._unit_of = {position: name for name, unit in self._units.items() for position in unit}
+        self.unit_of = {position: name for name, unit in self._units.items() for position in unit}
         self._rank = {position: rank for rank, position in enumerate(graph.start_order(nodes))}
         self._ephemerals = [
             sorted(groups.ephemerals(nodes, node), key=self._rank.__getitem__) for node in nodes
         ]
         self._deferred = {each for position in self._selected for each in self._ephemerals[position]}
         self._dependents = reverse([node.needs for node in nodes])
-        sharers = {*self._unit_of, *self._deferred}
+        sharers = {*self.unit_of, *self._deferred}
         self._lineage = Lineage(nodes, {nodes[position].id: position for position in sharers})
         self._processes: dict[str, _Process] = {}
 
@@ -49,7 +49,7 @@ class Sharing:
         """A task's attempt, with the functions that may have to run inside it."""
         if position in self._deferred:
             return plain(position)._replace(deferred=True)
-        unit = self._unit_of.get(position)
+        unit = self.unit_of.get(position)
         process = self._processes.get(unit) if unit else None
         unstored = {
             each
@@ -70,7 +70,7 @@ class Sharing:
         return attempt._replace(inner=inner, member=member or None)
 
     def conclude(self, task: TaskRun, exit: Exit) -> None:
-        unit, pid = self._unit_of.get(task.position), exit.details.get("group_pid")
+        unit, pid = self.unit_of.get(task.position), exit.details.get("group_pid")
         if unit and exit.status == "unstarted":
             self._processes.pop(unit, None)
         elif unit and pid and exit.status != "up_to_date":
@@ -103,9 +103,7 @@ class Sharing:
         inside = set(self._ephemerals[position])
 
         def is_at_hand(each: int) -> bool:
-            return (
-                each in inside if each in self._deferred else bool(unit) and self._unit_of.get(each) == unit
-            )
+            return each in inside if each in self._deferred else bool(unit) and self.unit_of.get(each) == unit
 
         found = [(path, each) for path, each in places if is_at_hand(each) and self._tasks[each].succeeded]
         return sorted(found, key=lambda place: self._rank[place[1]])
@@ -129,7 +127,7 @@ class Sharing:
                 if each in self._deferred:
                     pending.append(each)
                     seen.add(each)
-                elif self._unit_of.get(each) != unit:
+                elif self.unit_of.get(each) != unit:
                     return self._nodes[each].id
         return None
 

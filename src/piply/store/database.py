@@ -1,25 +1,27 @@
 """One connection to the state: transactions, and SQLite's failures in plain words."""
 
-import fcntl
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from piply.errors import InputError, StateError
-from piply.store import doorbell, migrate
+from piply.errors import ConflictError, InputError, StateError
+from piply.store import doorbell, migrate, writelock
 from piply.store.folder import StateFolder
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 
+_DAMAGED = "The database is damaged: bring a backup back with `piply restore`."
 _ADVICE = {
     "FULL": "Free some disk space; nothing was lost.",
     "READONLY": "Make the state folder writable.",
     "CANTOPEN": "Check that the state folder exists and is writable, and the limit on open files.",
-    "CORRUPT": "The database is damaged: bring a backup back with `piply restore`.",
-    "NOTADB": "The database is damaged: bring a backup back with `piply restore`.",
+    "IOERR": "The disk may be full or failing; nothing was lost.",
+    "BUSY": "A program other than piply is writing to it.",
+    "CORRUPT": _DAMAGED,
+    "NOTADB": _DAMAGED,
 }
 
 
@@ -32,6 +34,8 @@ class Database:
         self._topics: set[doorbell.Topic] = set()
         self._seen_version = -1
         with self._explained():
+            if not in_memory and _was_emptied(folder):
+                raise StateError(f"cannot use {folder.database}: it is empty. {_DAMAGED}")
             self.connection = sqlite3.connect(
                 ":memory:" if in_memory else folder.database,
                 isolation_level=None,
@@ -45,6 +49,7 @@ class Database:
                 raise
 
     def _set_up(self) -> None:
+        self._file = None if self.in_memory else os.stat(self.folder.database)
         if migrate.version(self.connection) < migrate.LATEST:
             with self._write_lock():
                 self.connection.execute("PRAGMA journal_mode = WAL")
@@ -53,6 +58,11 @@ class Database:
 
     def close(self) -> None:
         self.connection.close()
+
+    def ensure_in_place(self) -> None:
+        """What is written to a file that has lost its name is lost with it."""
+        if self._file:
+            self.folder.ensure_same(self.folder.database, self._file)
 
     def rows(self, sql: str, parameters: Parameters = ()) -> list[Any]:
         try:
@@ -89,6 +99,8 @@ class Database:
             return
         self._topics.clear()
         with self._write_lock(), self._begun("BEGIN IMMEDIATE", "COMMIT" if keep else "ROLLBACK"):
+            with self._explained():
+                migrate.version(self.connection)  # a newer piply may have upgraded it under this one
             yield
         if keep and self._topics and not self.in_memory:
             doorbell.ring(self.folder, self._topics)
@@ -129,19 +141,10 @@ class Database:
         finally:
             self.connection.rollback()
 
-    @contextmanager
-    def _write_lock(self) -> Iterator[None]:
-        # SQLite's writers poll for their turn, and starve beside a busy runner. The kernel queues these.
-        if self.in_memory:
-            yield
-            return
+    def _write_lock(self) -> ExitStack:
         with self._explained():
-            descriptor = os.open(self.folder.path, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+            self.ensure_in_place()
+            return ExitStack() if self.in_memory else writelock.take(self.folder.path)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -156,5 +159,12 @@ class Database:
         if isinstance(error, OverflowError):
             return InputError("a number is too large")
         code = getattr(error, "sqlite_errorname", "SQLITE_").split("_")[1]
+        if code in ("CONSTRAINT", "TOOBIG"):  # the fault is in this one write, not in the state
+            return ConflictError(f"the database refused a write: {error}")
         cause = getattr(error, "strerror", None) or error
         return StateError(f"cannot use {self.folder.database}: {cause}. {_ADVICE.get(code, '')}".strip())
+
+
+def _was_emptied(folder: StateFolder) -> bool:
+    """SQLite would take a file that was cut to nothing for a new database."""
+    return folder.exists() and not folder.database.stat().st_size and folder.runs.exists()

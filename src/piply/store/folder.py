@@ -1,6 +1,7 @@
 """Where things are in the state folder."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from piply.errors import StateError
@@ -27,6 +28,13 @@ class StateFolder:
             (self.path / ".gitignore").write_text("*\n")
         except OSError as error:
             raise StateError(f"cannot create the state folder {self.path}: {error.strerror}") from error
+
+    def ensure_same(self, path: Path, opened: os.stat_result) -> None:
+        """Refuse to go on with one of the state's files once its name means another, or none."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.stat(path), opened):
+                return
+        raise StateError(f"the state in {self.path} was deleted or replaced while piply was using it")
 
     def log(self, attempt_key: str) -> Path:
         return self.runs / f"{attempt_key}.log"

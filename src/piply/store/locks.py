@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from piply.errors import ConflictError, StateError
@@ -16,16 +17,24 @@ class Lock:
 
     def __init__(self, folder: StateFolder, name: str) -> None:
         self.name = name
+        self._folder = folder
         self._path = _path(folder, name)
         try:
             self._path.parent.mkdir(exist_ok=True)
             self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            self._sign()
         except OSError as error:
             raise StateError(f"cannot write in {folder.path}: {error.strerror}") from error
-        if not self._take():
+
+    def _sign(self) -> None:
+        try:
+            if not self._take():
+                pid = holder(self._folder, self.name)
+                raise ConflictError(f"a {self.name} is already running on {self._folder.path} (pid {pid})")
+            os.pwrite(self._descriptor, f"{os.getpid():<10}".encode(), 0)
+        except BaseException:
             os.close(self._descriptor)
-            raise ConflictError(f"a {name} is already running on {folder.path} (pid {holder(folder, name)})")
-        os.pwrite(self._descriptor, f"{os.getpid():<10}".encode(), 0)
+            raise
 
     def _take(self) -> bool:
         # Someone who only asks for the holder has the lock for an instant too.
@@ -35,17 +44,15 @@ class Lock:
             time.sleep(0.01)
         return False
 
-    def is_in_place(self) -> bool:
-        """False once the state folder has been deleted or swapped."""
-        try:
-            return os.path.samestat(self._path.stat(), os.fstat(self._descriptor))
-        except FileNotFoundError:
-            return False
+    def ensure_in_place(self) -> None:
+        """Without its file, others take the holder for dead, and take over what it is still doing."""
+        self._folder.ensure_same(self._path, os.fstat(self._descriptor))
 
     def release(self, *, for_good: bool = False) -> None:
         """`for_good` removes the file, which is safe only for a name that no one will take again."""
         if for_good:
-            self._path.unlink(missing_ok=True)
+            with suppress(OSError):
+                self._path.unlink()
         os.close(self._descriptor)
 
 

@@ -8,6 +8,7 @@ from piply.store.database import Database
 WORKSPACE = "workspace"
 HEARTBEAT = "heartbeat"
 STOP = "stop"
+ROSTER = "roster"
 
 
 def get(db: Database, name: str) -> dict[str, Any]:
@@ -17,3 +18,7 @@ def get(db: Database, name: str) -> dict[str, Any]:
 
 def put(db: Database, name: str, value: dict[str, Any]) -> None:
     db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [name, json.dumps(value)])
+
+
+def database_bytes(db: Database) -> int:
+    return int(db.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))

@@ -15,16 +15,19 @@ class TaskRun:
 
     # In the table's order. Not a dataclass: this is imported by every run, and made 50,000 times by some.
     __slots__ = (  # noqa: RUF023
-        "position", "task_id", "priority", "pool", "status", "reason", "after_failure", "attempt", "serial",
-        "change", "place", "ready_at", "started_at", "ended_at", "exit_code", "kept_from",
+        "position", "task_id", "priority", "pool", "queue", "status", "reason", "after_failure", "attempt",
+        "serial", "change", "place", "ready_at", "started_at", "ended_at", "exit_code", "kept_from",
         "details", "earlier_attempts",
     )  # fmt: skip
 
-    def __init__(self, position: int, task_id: str, priority: int, pool: str | None) -> None:
+    def __init__(
+        self, position: int, task_id: str, priority: int, pool: str | None, queue: str | None = None
+    ) -> None:
         self.position = position
         self.task_id = task_id
         self.priority = priority
         self.pool = pool
+        self.queue = queue
         self.status = "pending"
         self.reason: str | None = None
         self.after_failure = False
@@ -97,14 +100,48 @@ def of_run(db: Database, run_number: int, *, changed_after: int = -1) -> list[Ta
     return list(map(_task, rows))
 
 
-def running_by_pool(db: Database, *, except_owner: str | None = None) -> dict[str | None, int]:
-    return dict(
-        db.rows(
-            """SELECT pool, count(*) FROM task_runs INDEXED BY running_tasks CROSS JOIN runs ON number = run
-               WHERE task_runs.status = 'running' AND (?1 IS NULL OR owner IS NOT ?1) GROUP BY pool""",
-            [except_owner],
-        )
+def find(db: Database, run_number: int, task_id: str) -> TaskRun | None:
+    row = db.row("SELECT * FROM task_runs WHERE run = ? AND task_id = ?", [run_number, task_id])
+    return _task(row) if row else None
+
+
+def end_unfinished(db: Database, run_number: int, now: float, reason: str) -> None:
+    db.execute(
+        """UPDATE task_runs SET status = iif(status = 'running', 'interrupted', 'cancelled'), reason = ?2,
+               ended_at = ?3, change = (SELECT max(change) + 1 FROM task_runs WHERE run = ?1)
+           WHERE run = ?1 AND status IN ('pending', 'queued', 'running')""",
+        [run_number, reason, now],
     )
+
+
+def running_by_lane(
+    db: Database, *, except_owner: str | None = None
+) -> list[tuple[str | None, str | None, int]]:
+    """How many tasks run in each pool and queue."""
+    return db.rows(
+        """SELECT pool, queue, count(*) FROM task_runs INDEXED BY running_tasks CROSS JOIN runs ON number = run
+           WHERE task_runs.status = 'running' AND (?1 IS NULL OR owner IS NOT ?1) GROUP BY pool, queue""",
+        [except_owner],
+    )
+
+
+_FOR_WORKERS = "task_runs INDEXED BY tasks_for_workers WHERE queue NOT NULL AND ended_at IS NULL"
+
+
+def by_queue(db: Database) -> dict[tuple[str, str], int]:
+    """How many unfinished tasks each queue has of each status."""
+    rows = db.rows(f"SELECT queue, status, count(*) FROM {_FOR_WORKERS} GROUP BY queue, status")
+    return {(queue, status): count for queue, status, count in rows}
+
+
+def queues_awaited(db: Database, run_number: int) -> list[str]:
+    return db.column(
+        f"SELECT DISTINCT queue FROM {_FOR_WORKERS} AND status = 'queued' AND run = ?", [run_number]
+    )
+
+
+def places_on_workers(db: Database) -> list[str]:
+    return db.column(f"SELECT place FROM {_FOR_WORKERS} AND status = 'running'")
 
 
 def places_in_use(db: Database) -> list[str]:

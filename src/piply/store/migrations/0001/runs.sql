@@ -46,6 +46,7 @@ CREATE TABLE task_runs (
     task_id TEXT NOT NULL,
     priority INTEGER NOT NULL,
     pool TEXT,
+    queue TEXT,
     status TEXT NOT NULL,
     reason TEXT,
     after_failure INTEGER NOT NULL, -- skipped for a failure upstream, not for a condition
@@ -63,6 +64,7 @@ CREATE TABLE task_runs (
     PRIMARY KEY (run, position)
 ) WITHOUT ROWID;
 CREATE INDEX running_tasks ON task_runs (run) WHERE status = 'running';
+CREATE INDEX tasks_for_workers ON task_runs (queue, status, run) WHERE queue NOT NULL AND ended_at IS NULL;
 
 -- Apart from task_runs, so that reading statuses never pages through outputs.
 CREATE TABLE outputs (

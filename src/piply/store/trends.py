@@ -1,0 +1,62 @@
+"""Questions about history as a whole. Each reads a bounded part of it, however long it is."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from piply.store.database import Database
+from piply.store.runs import Run
+
+_QUARTER = 900
+
+
+class Outcome(NamedTuple):
+    run: int
+    task_id: str
+    status: str
+    duration: float | None
+
+
+class Recent(NamedTuple):
+    id: str
+    status: str
+    created_at: float
+    duration: float | None
+
+
+def activity(db: Database, start: int, hours: int) -> list[tuple[int, int, int]]:
+    """For each hour from `start` in which runs ended: its index, how many ended, and how many failed."""
+    return db.rows(
+        """SELECT (quarter - ?1) / 4 AS hour, sum(ended), sum(failed) FROM activity
+           WHERE quarter >= ?1 AND quarter < ?1 + ?2 * 4 GROUP BY hour""",
+        [start // _QUARTER, hours],
+    )
+
+
+def recent(db: Database, pipeline_id: str, limit: int) -> list[Recent]:
+    """A pipeline's last runs, oldest first."""
+    rows = db.rows(
+        """SELECT id, status, created_at, max(0, ended_at - started_at) FROM runs
+           WHERE pipeline_id = ? ORDER BY number DESC LIMIT ?""",
+        [pipeline_id, limit],
+    )
+    return list(map(Recent._make, reversed(rows)))
+
+
+def outcomes(db: Database, run_numbers: Sequence[int]) -> list[Outcome]:
+    """How each task of these runs fared, newest run first."""
+    rows = db.rows(
+        """SELECT run, task_id, status, max(0, ended_at - started_at) FROM task_runs
+           WHERE run IN (SELECT value FROM json_each(?)) ORDER BY run DESC, position""",
+        [json.dumps(run_numbers)],
+    )
+    return list(map(Outcome._make, rows))
+
+
+def last_success_before(db: Database, run: Run) -> Run | None:
+    row = db.row(
+        """SELECT * FROM runs INDEXED BY runs_by_pipeline
+           WHERE pipeline_id = ? AND number < ? AND status = 'success' ORDER BY number DESC LIMIT 1""",
+        [run.pipeline_id, run.number],
+    )
+    return Run._make(row) if row else None

@@ -1,0 +1,188 @@
+"""Gathers all that decides what an attempt would make: its settings, its code and its inputs."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from piply.errors import InputError
+from piply.fresh import files
+from piply.fresh.basis import Basis
+from piply.fresh.code import Code, Entry, plain_sql, survey
+from piply.fresh.files import Digests
+from piply.fresh.ledger import Work
+from piply.fresh.products import File, Product
+from piply.plan.substitution.template import Placeholder, as_text, parse
+from piply.tasks.attempt import Attempt
+from piply.tasks.globs import patterns
+from piply.tasks.host import Host, HostScope
+from piply.tasks.launch import existing_file
+from piply.tasks.prepare import working_folder
+
+# These decide whether, when and where a task runs, and never what it makes.
+_INCIDENTAL = frozenset({
+    "title", "description", "tags", "depends_on", "entities", "enabled", "pool", "priority", "retry", "timeout",
+    "kill_grace_period", "on_upstream_failure", "run_if", "allow_failure", "artifacts", "group", "queue",
+    "preload", "dotenv", "env_file",
+})  # fmt: skip
+_NEW_IN_EACH_RUN = frozenset({"run_id", "task_run_id", "ts", "ts_nodash", "artifacts_dir"})
+_SHELL_STATE = frozenset({"_", "PWD", "OLDPWD", "SHLVL"})
+_SHELL_VARIABLE = re.compile(r"\$(\w+)")
+
+
+class Ingredients:
+    def __init__(self, attempt: Attempt, host: Host, scope: HostScope) -> None:
+        self._attempt, self._task, self._host, self._scope = attempt, attempt.task, host, scope
+
+    def work(self, digests: Digests) -> Work:
+        inputs, doubt = self._inputs()
+        settings = {**self._definition(), **self._variables()}
+        if self.code.takes_context:
+            settings |= self._context()
+        if self._is_prompted_by_trigger(settings):
+            settings["what triggered the run"] = self._attempt.run_id
+        return Work(
+            self.products(digests),
+            settings,
+            self.code.sources,
+            inputs,
+            self._scope.base,
+            Basis(*self._attempt.basis),
+            self.code.doubt or doubt,
+        )
+
+    def products(self, digests: Digests) -> list[Product]:
+        return [self._product(written, digests) for written in self._task["products"]]
+
+    @cached_property
+    def code(self) -> Code:
+        task, scope = self._task, self._scope
+        cwd = working_folder(task, scope)
+        beside = [os.path.dirname(self._file(task["path"]))] if "function" in task and "path" in task else []
+        listed = filter(None, self._environment.get("PYTHONPATH", "").split(":"))
+        folders = [*beside, cwd, scope.base, *(os.path.join(cwd, folder) for folder in listed)]
+        return survey(list(self._entries()), folders)
+
+    @cached_property
+    def _environment(self) -> dict[str, str]:
+        environment = self._scope.process_environment()
+        own = {name: self._filled(text) for name, text in self._task.get("env", {}).items()}
+        ids = {"PIPLY_RUN_ID": self._attempt.run_id, "PIPLY_TASK_ID": str(self._attempt.data["task_id"])}
+        return environment | own | ids
+
+    def _entries(self) -> Iterator[Entry]:
+        task, scope = self._task, self._scope
+        function = scope.text(task["function"]) if task["type"] == "python" and "function" in task else None
+        if function and "module" in task:
+            yield Entry("module", scope.text(task["module"]), function)
+        elif "path" in task and task["type"] in ("python", "cli", "sql", "notebook"):
+            yield Entry("file", self._file(task["path"]), function)
+        if task["type"] in ("python", "cli") and not function:
+            text = self._filled(task.get("command") or " ".join(task.get("args", ())))
+            yield Entry("command", text)
+            yield Entry(
+                "command", _SHELL_VARIABLE.sub(lambda found: self._environment.get(found[1], ""), text)
+            )
+        for key in ("serializer", "unserializer"):
+            if key in task:
+                from piply.tasks.python import function_named
+
+                name, module, file, _ = function_named(task[key], scope, [])
+                yield Entry("file" if file else "module", os.path.normpath(file) if file else module, name)
+
+    def _file(self, template: str) -> str:
+        return os.path.normpath(existing_file(self._scope, template))
+
+    def _product(self, written: str | dict[str, str], digests: Digests) -> Product:
+        task, scope = self._task, self._scope
+        if isinstance(written, str):
+            return File(scope.text(written), scope.base)
+        from piply.tasks.tables import Table
+
+        name = scope.text(written["table"])
+        if not (connection := written.get("connection") or task.get("connection")):
+            raise InputError(f"the product table {name} needs a `connection`.")
+        base = working_folder(task, scope) if task["type"] == "sql" else scope.base
+        return Table(name, scope.connection(connection), base, digests)
+
+    def _inputs(self) -> tuple[set[str], str | None]:
+        """The files, and a doubt if a glob finds none: it may be misspelt."""
+        templates = list(self._task.get("inputs", ()))
+        python = self._task.get("python")
+        if isinstance(python, dict) and isinstance(python.get("requirements"), str):
+            templates.append(python["requirements"])
+        base = self._scope.base
+        found = {
+            each: files.matching([each], base) for each in patterns(self._attempt, self._host, templates)
+        }
+        doubts = (f"its input {pattern} matches no file" for pattern in found if not found[pattern])
+        return set().union(*found.values()), next(map(self._scope.mask, doubts), None)
+
+    def _definition(self) -> dict[str, object]:
+        """Its keys as they were written, and the value of each placeholder in them or in its SQL."""
+        keys = {key: value for key, value in self._task.items() if key not in _INCIDENTAL}
+        texts = list(_strings(keys))
+        if keys["type"] == "sql":
+            texts += (source.text.decode(errors="replace") for source in self.code.sources.values())
+            keys |= {
+                "query": plain_sql(keys.get("query", "")),
+                "connection": self._scope.connection(keys["connection"]),
+            }
+        holes = {hole for text in texts if "{" in text for hole in parse(text).holes}
+        return {
+            **{f"`{key}`": json.dumps(value, sort_keys=True) for key, value in keys.items()},
+            **{hole.written: self._value(hole) for hole in sorted(holes)},
+        }
+
+    def _variables(self) -> dict[str, object]:
+        """The environment variables that a file declares, or that its code names."""
+        names = self._environment.keys() & self._scope.declared.union(self.code.words) - _SHELL_STATE
+        return {f"the variable {name}": self._environment[name] for name in sorted(names)}
+
+    def _context(self) -> dict[str, object]:
+        attempt = self._attempt
+        unused = _NEW_IN_EACH_RUN - self.code.words
+        visible = {**self._scope.variables(), **attempt.context}
+        # A variable that is made of a run's own values is new in each run too.
+        passing = [str(attempt.data[name]) for name in unused & attempt.data.keys()]
+        settings: dict[str, object] = {
+            f"{name} in its context": json.dumps(value, sort_keys=True)
+            for name, value in visible.items()
+            if name in self.code.words
+            or not (name in unused or (name in attempt.authored and any(each in value for each in passing)))
+        }
+        if attempt.upstream is not None:
+            settings["what triggered the run"] = attempt.run_id
+        return settings
+
+    def _is_prompted_by_trigger(self, settings: dict[str, object]) -> bool:
+        """A sensor or a parent run says that something has changed, and only `inputs` can say otherwise."""
+        context, data = self._attempt.context, self._attempt.data
+        if "sensor" not in context and "parent" not in context:
+            return False
+        if "inputs" not in self._task and not Basis(*self._attempt.basis).needs:
+            return True
+        # A file that is dropped again keeps its name.
+        values = repr(settings)
+        return any(repr(os.path.basename(file))[1:-1] in values for file in data.get("sensor_files", ()))
+
+    def _value(self, hole: Placeholder) -> Any:
+        try:
+            return None if hole.kind == "escape" else self._scope.value(hole)
+        except InputError:  # it is the shell's, or the task will fail with the reason
+            return None
+
+    def _filled(self, text: str) -> str:
+        template = parse(text)
+        values = ((hole, self._value(hole)) for hole in template.holes)
+        return template.fill(hole.written if value is None else as_text(value) for hole, value in values)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
