@@ -128,6 +128,15 @@ def cpu_seconds(folder):
     return _total(folder, lambda process: sum(process.cpu_times()[:4]))
 
 
+def descriptors(folder):
+    return _total(folder, psutil.Process.num_fds)
+
+
+def threads(folder):
+    """Of all processes, so a leaked process counts too."""
+    return _total(folder, psutil.Process.num_threads)
+
+
 def _total(folder, figure):
     family, total = [], 0
     for child in psutil.Process().children():

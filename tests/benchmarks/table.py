@@ -37,6 +37,8 @@ def _target(line):
 def _amount(value, unit):
     if unit == "bytes":
         return f"{value / 1e6:.0f} MB"
+    if unit == "count":
+        return str(value)
     if unit == "share":
         return f"{value:.1%}"
     return f"{value:.2f} s" if value >= 0.9995 else f"{value * 1000:.3g} ms"

@@ -14,7 +14,7 @@ class Latest(NamedTuple):
 
 
 def runs_by_status(db: Database) -> dict[str, int]:
-    return dict(db.rows("SELECT status, count(*) FROM runs GROUP BY status"))
+    return dict(db.rows("SELECT status, count FROM run_counts"))
 
 
 def active_runs(db: Database) -> list[tuple[str, str, int]]:
