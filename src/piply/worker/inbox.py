@@ -39,6 +39,7 @@ class Inbox:
         threading.Thread(target=self._consume, name="celery", daemon=True).start()
 
     def _consume(self) -> None:
+        self._app.set_current()  # the solo pool looks tasks up in this thread's current app
         while True:
             try:
                 WorkController(
