@@ -65,7 +65,7 @@ def apply(
     """Make the recorded state of each path equal to it, whole or not at all."""
     snapshot = read(target, source)
     if target.server:
-        from piply.cli.upload import uploaded
+        from piply.operations.applying.upload import uploaded
 
         with uploaded(snapshot) as body:
             applied = target.call(

@@ -62,7 +62,7 @@ def _compare(target: Target, against: str | None, source: str | None, options: O
     snapshot = read(target, source)
     if not target.server:
         return operations.diff_snapshot(target.project, snapshot, options)
-    from piply.cli.upload import uploaded
+    from piply.operations.applying.upload import uploaded
 
     with uploaded(snapshot) as body:
         return target.call(operations.diff, body, source, options.prune, options.take_over)

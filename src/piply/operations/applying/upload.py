@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 
-from piply.cli.export import as_yaml
 from piply.errors import ManifestError, Problem
 from piply.manifest import files
+from piply.manifest.writer import as_yaml
 from piply.operations.applying import exported
 from piply.operations.applying.snapshot import STREAM, Snapshot
 
