@@ -1,6 +1,6 @@
 """Reading logs."""
 
-from tests.driver import gate, manifest, shell
+from tests.driver import eventually, gate, manifest, shell
 
 
 def test_filters_and_pages_lose_nothing(piply):
@@ -35,3 +35,11 @@ def test_follow_prints_each_line_once_as_it_comes(piply):
     assert follower.stdout.readline() == "[a] one\n"
     piply.write("a.open", "")
     assert follower.stdout.read() == "[a] two\n[b] three\n"
+
+
+def test_a_task_that_hangs_shows_its_unfinished_line(piply):
+    piply.apply(manifest("flow", tasks={"a": shell(rf"printf 'Connecting \303'; {gate('a')}")}))
+    piply.spawn("run", "flow")
+    piply.reached("a")
+
+    assert eventually(lambda: piply("logs", "flow").stdout) == "[a] Connecting \n"

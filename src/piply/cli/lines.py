@@ -7,6 +7,7 @@ from piply.cli.target import Target
 from piply.operations.runs import AttemptSummary, RunProgress, RunSummary
 
 _TAIL_LINES = 30
+_TAIL_WIDTH = 2000
 _TAILS = 5
 """How many failed tasks show their last lines. A thousand instances mostly fail alike."""
 
@@ -63,14 +64,19 @@ class Lines:
         line += f" ({', '.join(fact for fact in facts if fact)})" if any(facts) else ""
         lines = [f"{line}: {plain(attempt['reason'])}" if attempt["reason"] else line]
         if status in ("failed", "interrupted") and attempt["started_at"] and self._tails_left:
-            from piply.operations import logs
-
             self._tails_left -= 1
-            page = self._target.call(logs.read, run_id, task_id, attempt["attempt"], tail=_TAIL_LINES)
-            lines += [
-                f"    | {line[:2000]}" for chunk in page["chunks"] for line in chunk["text"].splitlines()
-            ]
+            lines += [f"    | {line}" for line in self._last_lines(run_id, task_id, attempt["attempt"])]
         return lines
+
+    def _last_lines(self, run_id: str, task_id: str, attempt: int) -> list[str]:
+        """As a terminal would have left them: of a line that was redrawn, only its last state."""
+        from piply.operations import logs
+
+        page = self._target.call(
+            logs.read, run_id, task_id, attempt, tail=_TAIL_LINES, tail_bytes=logs.PAGE_BYTES // 2
+        )
+        lines = [line for chunk in page["chunks"] for line in chunk["text"].removesuffix("\n").split("\n")]
+        return [line.rstrip("\r").rpartition("\r")[2][:_TAIL_WIDTH] for line in lines]
 
     def _print_new_logs(self, run_id: str) -> None:
         from piply.cli.logs import labelled, pages

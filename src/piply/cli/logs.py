@@ -26,7 +26,7 @@ def logs(target: Target, run_id: str, follow: bool, **filters: Any) -> None:
     """Print a run's logs. RUN is an id, the start of one, or a pipeline's name for its newest run."""
     cursor = None
     while True:
-        for page in pages(target, run_id, cursor=cursor, **filters):
+        for page in pages(target, run_id, cursor=cursor, partial=not follow, **filters):
             run_id, cursor, ended = page["run_id"], page["cursor"], page["ended"]
             for chunk in page["chunks"]:
                 sys.stdout.write(chunk["text"] if chunk["task_id"] == filters["task_id"] else labelled(chunk))

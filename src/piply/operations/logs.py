@@ -52,10 +52,13 @@ def read(
     grep: str | None = None,
     tail: int | None = None,
     cursor: str | None = None,
+    tail_bytes: int | None = None,
+    partial: bool = False,
 ) -> LogPage:
     """A page of a run's logs, in the order in which their attempts started.
 
-    `grep` keeps the lines that hold a text. `tail` starts that many lines before each log's end.
+    `grep` keeps the lines that hold a text. `tail` starts that many lines before each log's end, and
+    `tail_bytes` no further back than that. `partial` includes a line that its task is still writing.
     """
     with project.db.snapshot():
         run = runs.get(project.db, run_id)
@@ -68,8 +71,8 @@ def read(
             continue
         if more := budget <= 0:
             break
-        start = offsets.pop(log.serial) if log.serial in offsets else _start(log.path, tail)
-        text, size, more = _read(log, start)
+        start = offsets.pop(log.serial) if log.serial in offsets else _start(log.path, tail, tail_bytes)
+        text, size, more = _read(log, start, partial)
         seen, budget = max(seen, log.serial), budget - size
         if more or log.growing:
             offsets[log.serial] = start + size
@@ -93,7 +96,7 @@ def logs_of(project: Project, run: Run, task_id: str | None = None) -> list[Log]
     tasks = (
         task_named(db, run, task_id)
         if task_id and run.status != "queued"
-        else task_runs.of_run(db, run.number)
+        else task_runs.of_run(db, run.number, hooks=True)
     )
     logs = [log for task in tasks for log in attempts_of(project, run, task)]
     kept = {task.task_id: task.kept_from for task in tasks if task.kept_from and task_id}
@@ -142,29 +145,32 @@ def bytes_at(path: Path, start: int, size: int) -> bytes:
         return b""
 
 
-def _read(log: Log, start: int) -> tuple[str, int, bool]:
+def _read(log: Log, start: int, partial: bool) -> tuple[str, int, bool]:
     """Whole lines where possible, their size, and whether the page was full."""
     data = bytes_at(log.path, start, PAGE_BYTES)
     full = len(data) == PAGE_BYTES
-    if full or log.growing:
+    if full or (log.growing and not partial):
         data = data[: data.rfind(b"\n") + 1] or (data if full else b"")
-    text, size = codecs.utf_8_decode(data, "replace", not full)
+    text, size = codecs.utf_8_decode(data, "replace", not (full or log.growing))
     return text, size, full
 
 
-def _start(path: Path, tail: int | None) -> int:
-    if tail is None or not path.exists():
+def _start(path: Path, tail: int | None, tail_bytes: int | None) -> int:
+    if (tail is None and tail_bytes is None) or not path.exists():
         return 0
     end = os.path.getsize(path)
+    first = 0 if tail_bytes is None else max(0, end - max(0, tail_bytes))
+    if tail is None:
+        return first
     position, wanted = max(0, end - 1), tail  # the last newline ends a line and starts none
-    while position and wanted > 0:
-        size = min(position, 1 << 16)
+    while position > first and wanted > 0:
+        size = min(position - first, 1 << 16)
         position -= size
         before, *lines = bytes_at(path, position, size).rsplit(b"\n", min(wanted, size))
         wanted -= len(lines)
         if not wanted:
             return position + len(before) + 1
-    return 0 if tail > 0 else end
+    return first if tail > 0 else end
 
 
 def _matching(text: str, wanted: str) -> str:
