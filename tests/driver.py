@@ -38,6 +38,20 @@ def program(name, *folders):
     return found
 
 
+def as_ordinary_user():
+    """A prefix for a command that permissions must bind: root gives up its capabilities."""
+    return [program("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+
+def under(piply, wrapper, *arguments):
+    """Run a command through a wrapper that hinders it."""
+    done = subprocess.run(
+        [*wrapper, COMMAND, *arguments], cwd=piply.root, capture_output=True, text=True, timeout=120
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
     return bool(state.strip()) and not state.strip().startswith("Z")
@@ -117,7 +131,7 @@ class Piply:
             waiting.unlink()  # lets a gated task end
 
     def __call__(self, *arguments, exit=0, env=None, input=None, cwd=None):
-        """Run a command to its end. It must exit as expected (None accepts any code), with no traceback of ours."""
+        """Run a command to its end. It must exit as expected (None: anyhow), with no traceback of ours."""
         process = self.spawn(*arguments, env=env, cwd=cwd, stdin=subprocess.PIPE)
         stdout, stderr = process.communicate(input, timeout=120)
         assert exit in (None, process.returncode), f"exit {process.returncode}\n{stdout}\n{stderr}"

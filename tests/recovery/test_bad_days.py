@@ -13,18 +13,9 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from piply.store import settings
-from tests.driver import COMMAND, by_task, eventually, gate, is_alive, manifest, program, shell
+from tests.driver import as_ordinary_user, by_task, eventually, gate, is_alive, manifest, shell, under
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux sets another process's limits")
-
-
-def under(piply, wrapper, *arguments):
-    """Run a command through a wrapper that hinders it."""
-    done = subprocess.run(
-        [*wrapper, COMMAND, *arguments], cwd=piply.root, capture_output=True, text=True, timeout=120
-    )
-    assert "Traceback" not in done.stderr, done.stderr
-    return done
 
 
 def ulimit(options):
@@ -135,8 +126,7 @@ def test_a_full_disk_refuses_each_command_plainly(piply, full_disk, flow):
 
 
 def test_a_read_only_state_folder_refuses_each_command_plainly(piply, flow):
-    # Root without its capabilities is bound by permissions like anyone else.
-    ordinary = [program("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    ordinary = as_ordinary_user()
     assert under(piply, ordinary, "run", "quick").returncode == 0
     eventually(lambda: not any(piply.state.glob("supervisors/*")))
     subprocess.run(["chmod", "-R", "a-w", piply.state], check=True)
@@ -148,6 +138,21 @@ def test_a_read_only_state_folder_refuses_each_command_plainly(piply, flow):
     subprocess.run(["chmod", "-R", "u+w", piply.state], check=True)
     assert under(piply, ordinary, "run", "quick").returncode == 0
     assert len(piply.json("runs")) == 2
+
+
+@pytest.mark.parametrize("theirs", [".gitignore", "runs/notes.txt"])
+def test_a_folder_that_has_another_use_is_not_taken_for_the_state(piply, flow, theirs):
+    folder = piply.root / "work"
+    piply.write(f"work/{theirs}", "mine")
+    folder.chmod(0o755)
+
+    assert "folder of its own" in piply("apply", "-f", "pipelines.yaml", "--state", "work", exit=1).stderr
+
+    assert (piply.read(f"work/{theirs}"), len(os.listdir(folder))) == ("mine", 1)
+    assert folder.stat().st_mode & 0o777 == 0o755
+    piply.write("volume/lost+found/x", "")
+    piply.write("volume/controller.log", "")
+    piply("apply", "-f", "pipelines.yaml", "--state", "volume")
 
 
 @pytest.mark.parametrize("lost", ["", "state.db", "locks"])
@@ -218,7 +223,7 @@ def test_a_port_in_use_is_named_and_nothing_starts(piply, flow, options):
 
 def test_a_task_that_floods_its_output_starves_no_other_and_can_be_cancelled(piply):
     flood = "echo $$ > flood.pid; while [ -e flood.pid ]; do head -c 200000 /dev/zero; sleep 0.01; done"
-    burst = "head -c 30000000 /dev/zero; echo; echo the end; exit 1"
+    burst = r"head -c 30000000 /dev/zero; echo; seq 9999 | tr '\n' '\r'; echo; echo the end; exit 1"
     piply.apply(manifest("flood", tasks={"a": shell(flood)}), manifest("burst", tasks={"a": shell(burst)}))
     controller = piply.start()
     controller.post("/api/pipelines/flood/run")
@@ -227,8 +232,8 @@ def test_a_task_that_floods_its_output_starves_no_other_and_can_be_cancelled(pip
     told = piply("run", "burst", exit=1).stderr
     piply("cancel", "flood")
 
-    assert len(told) < 100_000
-    assert "the end" in told
+    assert len(told) < 3000
+    assert told.endswith("    | 9999\n    | the end\n")
     assert not is_alive(pid)
     shutil.rmtree(piply.state / "runs")
 

@@ -1,9 +1,12 @@
 """Removing old runs, and keeping the rest safe."""
 
+import gzip
+import io
 import stat
+import tarfile
 
 from piply.controller.retention import Retention
-from tests.driver import gate, manifest, shell
+from tests.driver import as_ordinary_user, gate, manifest, shell, under
 
 DAY = 86_400
 
@@ -54,7 +57,37 @@ def test_nothing_goes_without_a_policy_and_a_policy_keeps_the_newest(piply, cloc
     assert len(left_after(1)) == 3
     piply.apply(flow, manifest("all", "Workspace", retention={"older_than": "30d", "keep_last": 2}))
     assert len(left_after(28)) == 3
-    assert left_after(2) == [ids[2], ids[1]]
+    queued = [piply.json("run", "flow", "--detach")["id"] for _ in range(2)]
+    assert left_after(2) == [*reversed(queued), ids[2], ids[1]]
+
+
+def test_cleanup_frees_what_it_counts_even_in_a_read_only_folder(piply):
+    seal = "cd {artifacts_dir}; mkdir -p a/b; head -c 900000 /dev/zero > a/b/big; chmod -R a-w a"
+    piply.apply(manifest("flow", tasks={"seal": shell(seal)}))
+    piply("run", "flow")
+
+    assert "1 run and 0.9 MB" in piply("cleanup", "--keep-last", 0, "--dry-run").stdout
+    assert "1 run and 0.9 MB" in under(piply, as_ordinary_user(), "cleanup", "--keep-last", "0").stdout
+    assert not list(piply.state.rglob("big"))
+
+
+def test_restore_takes_only_a_sound_backup(piply):
+    link = "cd {artifacts_dir}; echo precious > a; chmod +x a; ln a b"
+    piply.apply(manifest("flow", tasks={"link": shell(link)}))
+    run = piply.run("flow")
+    piply("backup", "sound")
+    plain = gzip.decompress((piply.root / "sound").read_bytes())
+    (piply.root / "rotten").write_bytes(gzip.compress(plain, 0).replace(b"precious\n", b"specious\n"))
+    with tarfile.open(piply.root / "foreign", "w:gz") as tar:
+        tar.addfile(tarfile.TarInfo("runs/../../../escaped"), io.BytesIO())
+
+    for archive in ("rotten", "foreign", "pipelines.yaml"):
+        assert "nothing was changed" in piply("restore", archive, exit=1).stderr
+
+    assert not (piply.root / "escaped").exists()
+    piply("restore", "sound")
+    files = [piply.state / "runs" / run["id"] / "artifacts" / name for name in "ab"]
+    assert {(file.read_text(), file.stat().st_mode & 0o100) for file in files} == {("precious\n", 0o100)}
 
 
 def test_a_backup_of_a_running_controller_restores_over_a_damaged_state(piply):

@@ -1,7 +1,6 @@
 """Removes the runs that the Workspace's `retention` lets go."""
 
 import math
-from collections.abc import Collection
 
 from piply.controller.reconciler import Reconciler
 from piply.operations.cleanup import remove_old
@@ -14,7 +13,7 @@ _INTERVAL = 600.0
 
 class Retention(Reconciler):
     name = "retention"
-    topics: Collection[Topic] = ("pipelines",)
+    topics: tuple[Topic, ...] = ("pipelines",)
 
     def __init__(self, project: Project) -> None:
         self._project = project

@@ -1,6 +1,8 @@
 """One archive of the state, and the way back from it."""
 
+import gzip
 import os
+import shutil
 import tarfile
 import tempfile
 import zlib
@@ -28,12 +30,13 @@ def backup(project: Project, archive: Path) -> None:
         copy, draft = Path(scratch, folder.database.name), Path(scratch, "archive")
         project.db.copy_to(copy)
         draft.touch(0o600)
-        with tarfile.open(draft, "w:gz", compresslevel=1) as tar:
+        with tarfile.open(draft, "w:gz", compresslevel=1, dereference=True) as tar:
             tar.add(copy, copy.name)
             for name in _FOLDERS:
                 _add(tar, folder.path, name)
         _flush(draft)
         draft.rename(archive)
+    _flush(archive.parent)
 
 
 def _add(tar: tarfile.TarFile, root: Path, name: str) -> None:
@@ -64,16 +67,37 @@ def restore(project: Project, archive: Path) -> Path | None:
 def _unpack(archive: Path, scratch: Path) -> None:
     unpacked = StateFolder(scratch)
     try:
-        with tarfile.open(archive) as tar:
-            tar.extractall(scratch, filter="data")
+        with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
+            for member in tar:
+                _extract(tar, member, unpacked)
+            while stream.read(1 << 20):  # the checksum comes last
+                pass
         if not unpacked.exists():
             raise StateError("it holds no database")
         with closing(Database(unpacked)) as db:
             db.check()
-    except (tarfile.TarError, zlib.error, EOFError, StateError) as error:
-        cause = "it is not a whole .tar.gz" if isinstance(error, tarfile.ReadError) else error
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, StateError) as error:
+        cause = error if isinstance(error, StateError) else "it is not a whole, sound .tar.gz"
         raise InputError(f"{archive} is no usable backup, so nothing was changed: {cause}") from error
     os.sync()
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: StateFolder) -> None:
+    """Only what `backup` writes. tarfile's own filters came with Python 3.11.4, and Debian 12 has 3.11.2."""
+    top, *rest = member.name.split("/")
+    if (
+        top not in (folder.database.name, *_FOLDERS)
+        or ".." in rest
+        or not (member.isfile() or member.isdir())
+    ):
+        raise StateError(f"it holds {member.name!r}, which no backup does")
+    path = folder.path / member.name
+    (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+    if source := tar.extractfile(member):
+        with path.open("wb") as file:
+            shutil.copyfileobj(source, file)
+        path.chmod(member.mode & 0o755 | 0o600)
+        os.utime(path, (member.mtime, member.mtime))
 
 
 def _swap_in(folder: StateFolder, unpacked: Path) -> Path | None:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from piply.errors import InputError
 from piply.manifest.units import parse_duration
 from piply.operations.project import Project
 from piply.store import history, settings
+
+_LONGEST_HOLD = 0.05
+"""Seconds after which a transaction makes way for the runner."""
 
 
 class Cleaned(TypedDict):
@@ -45,21 +49,27 @@ def cleanup(
 def remove_old(project: Project, age: float, keep_last: int, *, dry_run: bool = False) -> Cleaned:
     """In short transactions, so that a million runs never hold up a new one."""
     db, cutoff = project.db, project.clock() - age
+    kept = history.oldest_to_keep(db, keep_last)
     trash = project.folder.path / "trash"
     gone: set[str] = set()
     size, below = 0, 1 << 62
-    while batch := history.old_runs(db, ended_before=cutoff, keep_last=keep_last, below=below):
+    while batch := history.old_runs(db, ended_before=cutoff, kept=kept, below=below):
         with db.snapshot() if dry_run else db.transaction():
+            until = time.monotonic() + _LONGEST_HOLD
+            lenders = history.lenders(db)
             for below, run_id in batch:
-                if not gone.issuperset(history.dependents(db, run_id)):
-                    continue
-                gone.add(run_id)
-                size += _size(project.folder.runs / run_id)
-                if not dry_run:
-                    history.delete_run(db, below)
-                    _discard(project.folder.runs / run_id, trash)
-    if not dry_run:
-        shutil.rmtree(trash, ignore_errors=True)
+                if run_id not in lenders and gone.issuperset(history.dependents(db, run_id)):
+                    gone.add(run_id)
+                    if not dry_run:
+                        history.delete_run(db, below)
+                        _discard(project.folder.runs / run_id, trash)
+                if time.monotonic() > until:
+                    break
+        size += 0 if dry_run else _empty(trash)
+    if dry_run:
+        size = sum(_size(project.folder.runs / run_id) for run_id in gone)
+    else:
+        size += _empty(trash)  # what a crash left there
         with db.transaction():
             history.delete_unused_definitions(db)
             if age:
@@ -74,5 +84,23 @@ def _discard(folder: Path, trash: Path) -> None:
         folder.rename(trash / folder.name)
 
 
+def _empty(trash: Path) -> int:
+    """Return how many bytes went. The folder itself stays, for another cleanup may be filling it."""
+    size = 0
+    for folder in list(trash.glob("*")):
+        size += _size(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+        for stubborn, _, _ in os.walk(folder):  # a task may have made a folder read-only
+            with suppress(OSError):
+                os.chmod(stubborn, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+    return size
+
+
 def _size(folder: Path) -> int:
-    return sum(os.lstat(f"{parent}/{name}").st_size for parent, _, names in os.walk(folder) for name in names)
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # another cleanup was quicker
+                size += os.lstat(f"{parent}/{name}").st_size
+    return size

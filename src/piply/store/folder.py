@@ -8,6 +8,7 @@ from piply.errors import StateError
 from piply.manifest.resource import GIT_ROOT
 
 FOLDER_NAME = ".piply"
+_IGNORE_ALL = b"*\n"
 
 
 class StateFolder:
@@ -24,10 +25,25 @@ class StateFolder:
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if foreign := self._foreign_entry():
+                raise StateError(
+                    f"{self.path} is in use for something else (it holds {foreign}). "
+                    f"Give the state a folder of its own, such as {self.path / FOLDER_NAME}."
+                )
             self.path.chmod(0o700)
-            (self.path / ".gitignore").write_text("*\n")
+            (self.path / ".gitignore").write_bytes(_IGNORE_ALL)
         except OSError as error:
             raise StateError(f"cannot create the state folder {self.path}: {error.strerror}") from error
+
+    def _foreign_entry(self) -> str | None:
+        """A state folder is made private and hidden from git, and piply deletes folders in it."""
+        if self.path.name.startswith(FOLDER_NAME):
+            return None
+        # Listed first: a piply that is creating it too writes .gitignore before any folder.
+        folders = {entry.name for entry in os.scandir(self.path) if entry.is_dir()} - {"lost+found"}
+        with suppress(FileNotFoundError):
+            return None if _IGNORE_ALL.startswith((self.path / ".gitignore").read_bytes()) else ".gitignore"
+        return None if self.exists() else min(folders, default=None)
 
     def ensure_same(self, path: Path, opened: os.stat_result) -> None:
         """Refuse to go on with one of the state's files once its name means another, or none."""

@@ -1,20 +1,29 @@
 """Finding and deleting history that has outlived its use."""
 
+import json
+
 from piply.store.database import Database
 
 _BATCH = 200
 
 
-def old_runs(db: Database, *, ended_before: float, keep_last: int, below: int) -> list[tuple[int, str]]:
+def oldest_to_keep(db: Database, keep_last: int) -> dict[str, int]:
+    """By pipeline, the number below which runs may go. Unfinished runs use up none of `keep_last`."""
+    sql = """SELECT name, coalesce(iif(?1 = 0, 1 << 62, (
+                 SELECT number FROM runs WHERE pipeline_id = name AND ended_at NOT NULL
+                 ORDER BY number DESC LIMIT 1 OFFSET ?1 - 1
+             )), 0) FROM pipelines"""
+    return dict(db.rows(sql, [keep_last]))
+
+
+def old_runs(db: Database, *, ended_before: float, kept: dict[str, int], below: int) -> list[tuple[int, str]]:
     """The next batch of candidates, newest first: a run's followers come before it."""
     return db.rows(
-        """SELECT number, id FROM runs AS old WHERE number < :below AND ended_at < :ended_before
-           AND (:keep_last = 0 OR number < (
-               SELECT number FROM runs WHERE pipeline_id = old.pipeline_id
-               ORDER BY number DESC LIMIT 1 OFFSET :keep_last - 1
-           ))
+        """WITH kept (name, oldest) AS MATERIALIZED (SELECT key, value FROM json_each(:kept))
+           SELECT number, id FROM runs CROSS JOIN kept ON name = pipeline_id
+           WHERE number < :below AND ended_at < :ended_before AND number < oldest
            ORDER BY number DESC LIMIT :batch""",
-        {"below": below, "ended_before": ended_before, "keep_last": keep_last, "batch": _BATCH},
+        {"below": below, "ended_before": ended_before, "kept": json.dumps(kept), "batch": _BATCH},
     )
 
 
@@ -24,6 +33,16 @@ def dependents(db: Database, run_id: str) -> list[str]:
         """SELECT id FROM runs WHERE retry_of = ?1
            UNION SELECT id FROM runs WHERE parent_run_id = ?1 AND trigger = 'pipeline'""",
         [run_id],
+    )
+
+
+def lenders(db: Database) -> set[str]:
+    """The runs from which a queued or running one borrows outputs."""
+    return set(
+        db.column(
+            """SELECT key FROM runs INDEXED BY active_runs, json_each(inputs, '$.borrowed')
+               WHERE ended_at IS NULL AND by_person"""
+        )
     )
 
 
