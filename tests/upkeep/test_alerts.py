@@ -1,12 +1,14 @@
 """Who hears of a failure, when, and how often."""
 
 import json
+import socket
 import threading
 
 import pytest
 
 from piply.controller.alerts import Alerts
 from piply.operations import status
+from piply.store import events
 from tests.driver import eventually, manifest, shell
 
 SWITCHED = {"step": shell("test -e fixed")}
@@ -71,6 +73,46 @@ def test_delivery_is_retried_in_order_and_never_shows_the_url(piply, http, clock
     assert status.show(project)["troubles"] == []
     files = [path for path in piply.state.rglob("*") if path.is_file()]
     assert not [path for path in files if b"very-secret-path" in path.read_bytes()]
+
+
+def test_a_redirect_that_drops_the_message_is_no_delivery(piply, http):
+    http.replies["/login-first"] = (302, "", {"Location": "/login"})
+    http.replies["/moved"] = (308, "", {"Location": "/new"})
+    piply.apply(manifest("flow", notify=[f"{http.url}/login-first", f"{http.url}/moved"], tasks=SWITCHED))
+
+    piply("run", "flow", exit=1)
+
+    assert [request.path for request in http.requests] == ["/login-first", "/moved", "/new"]
+    (trouble,) = piply.json("status", exit=None)["troubles"]
+    assert "target 1 of `notify`: it answered 302" in trouble["message"]
+
+
+def test_a_target_that_gives_no_answer_is_waited_for_once_for_all_pipelines(piply, http, clock):
+    calls = []
+
+    def hang_up(server):
+        while call := (connection := server.accept()[0]).recv(1):
+            calls.append(call)
+            connection.close()
+        connection.close()
+
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        listener = threading.Thread(target=hang_up, args=[mute], daemon=True)
+        listener.start()
+        workspace = manifest(
+            "all", "Workspace", notify=["http://{}:{}".format(*mute.getsockname()), http.url]
+        )
+        piply.apply(workspace, *(manifest(name, tasks=SWITCHED) for name in "abc"))
+        project = piply.project(clock=clock)
+        with project.db.transaction():
+            for name in "abc":
+                events.record(project.db, clock.now, f"pipeline/{name}", "RunFailed", "it failed")
+
+        again = Alerts(project).reconcile(clock.now)
+
+        socket.create_connection(mute.getsockname()).close()
+        listener.join()
+    assert (len(calls), len(http.requests), again) == (1, 3, clock.now + 5)
 
 
 def test_a_target_that_hangs_holds_up_no_run(piply, http):

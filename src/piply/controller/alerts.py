@@ -1,7 +1,5 @@
 """Sends alerts, on a thread of their own, so that a slow target never holds up a run."""
 
-from collections.abc import Collection
-
 from piply.controller.reconciler import Reconciler
 from piply.operations.project import Project
 from piply.store import alerts
@@ -10,7 +8,7 @@ from piply.store.doorbell import Topic
 
 class Alerts(Reconciler):
     name = "alerts"
-    topics: Collection[Topic] = ("events",)
+    topics: tuple[Topic, ...] = ("events",)
 
     def __init__(self, project: Project) -> None:
         self._project = project
