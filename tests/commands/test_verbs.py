@@ -85,6 +85,7 @@ def test_wait_and_watch_follow_a_controller_here_or_afar(estate):
     estate("wait", run, "--for", "status=success", **afar)
 
     assert "for good" in estate("wait", run, "--for", "status=failed", exit=1).stderr
+    assert "Did you mean 'success'" in estate("wait", run, "--for", "status=sucess", exit=2).stderr
     assert eventually(lambda: "success" in watcher.stdout.readline())
     for command in (
         ["describe", "pipeline/acme"],

@@ -6,6 +6,7 @@ import pytest
 
 from piply.errors import ManifestError
 from piply.manifest.files import collect
+from tests.driver import as_ordinary_user, under
 
 
 @pytest.fixture
@@ -65,13 +66,13 @@ def test_what_cannot_be_read_is_never_absent(tmp_path, found):
     ]
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root can read anything")
-def test_a_folder_without_permission_is_an_error(tmp_path, tree, found):
-    tree("locked/a.yaml")
-    (tmp_path / "locked").chmod(0)
-    with pytest.raises(ManifestError, match="locked: cannot be read: Permission denied"):
-        found()
-    (tmp_path / "locked").chmod(0o700)
+def test_a_folder_without_permission_is_an_error(piply):
+    locked = piply.write("locked/a.yaml", "").parent
+    locked.chmod(0)
+    refused = under(piply, as_ordinary_user(), "validate", "-f", ".")
+    locked.chmod(0o700)
+    assert refused.returncode == 1
+    assert "locked: cannot be read: Permission denied" in refused.stderr
 
 
 def test_include_takes_files_folders_and_globs_once(tmp_path, tree, found):

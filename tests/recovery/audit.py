@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
+from itertools import pairwise
 
 from piply.operations import runs
 from tests.recovery.workload import DOWNSTREAM, RETRIES, SCHEDULED
@@ -17,14 +18,18 @@ def attempts(task):
 
 
 class Audit:
-    def __init__(self, piply, workload, dead_supervisors, scheduled_during):
-        """`dead_supervisors` gives, by pid, the span of time in which each was killed."""
+    def __init__(self, piply, workload, dead_supervisors, reapers, scheduled_during):
+        """`dead_supervisors` gives, by pid, the span of time in which each was killed.
+
+        A task whose supervisor died as it began saw one of the `reapers` of orphans as its parent.
+        """
         project = piply.project()
         self.runs = {run["id"]: runs.show(project, run["id"]) for run in runs.search(project, limit=10**6)}
         self.executions = workload.executions()
         self._piply = piply
         self._workload = workload
         self._dead_supervisors = dead_supervisors
+        self._reapers = reapers
         self._scheduled_during = scheduled_during
 
     def violations(self):
@@ -129,9 +134,9 @@ class Audit:
         if len(unexplained) > len(interrupted):
             yield f"{list(unexplained.values())} ran, but only {len(interrupted)} attempts were interrupted"
         for execution in unexplained.values():
-            if execution.supervisor not in (0, *self._dead_supervisors):
+            if execution.supervisor not in (0, *self._dead_supervisors, *self._reapers):
                 yield f"{execution} was lost, though its supervisor was not killed"
-        for earlier, later in zip(executions, executions[1:], strict=False):
+        for earlier, later in pairwise(executions):
             if (earlier.ended or 0) > later.began:
                 yield f"{earlier} ran beside {later}"
 
@@ -141,7 +146,7 @@ class Audit:
         return any(began <= end and start <= ended for start, end in self._dead_supervisors.values())
 
     def _inputs(self, run, task):
-        """A task starts after what it needs, and gets its output, from this try or the one that it was kept from."""
+        """A task starts after what it needs, and gets its output from the try that made it."""
         for need in (each for each in run["tasks"] if each["id"] in task["depends_on"]):
             made = self.executions.get((need["kept_from"] or run["id"], need["id"]), [])
             for execution in self.executions.get((run["id"], task["id"]), []):
@@ -160,6 +165,6 @@ class Audit:
             for execution in self.executions.get((run["id"], "a"), ())
             if run["pipeline_id"] == "after"
         )
-        for (began, ended), (next_began, _) in zip(narrow, narrow[1:], strict=False):
+        for (began, ended), (next_began, _) in pairwise(narrow):
             if ended > next_began:
                 yield f"two tasks shared a pool of one, from the ledger's lines {began} and {next_began}"

@@ -70,8 +70,9 @@ def test_a_waiting_command_stands_in_for_a_controller_that_dies(piply):
 
 @pytest.mark.parametrize("whose", ["task", "run"])
 def test_timeouts_hold_with_no_owner(piply, whose):
-    limit = {"timeout": "3s"}
-    task = shell(f"kill -9 $(cat owner); {gate('long')}", **(limit if whose == "task" else {}))
+    limit = {"timeout": "2s"}
+    keys = limit if whose == "task" else {"allow_failure": True}
+    task = shell(f"kill -9 $(cat owner); {gate('long')}", **keys)
     piply.apply(manifest("flow", tasks={"long": task}, **(limit if whose == "run" else {})))
     controller = piply.start()
     piply.write("owner", str(controller.process.pid))
@@ -82,7 +83,8 @@ def test_timeouts_hold_with_no_owner(piply, whose):
 
     assert controller.process.wait() == -signal.SIGKILL
     run = piply.start().finished("flow")
-    assert (run["status"], "timed out" in run["reason"]) == ("failed", True)
+    reason = {"task": "long: timed out after 2s", "run": "the run timed out after 2s"}[whose]
+    assert (run["status"], run["reason"]) == ("failed", reason)
 
 
 @pytest.mark.parametrize("owner_too", [False, True])
@@ -106,7 +108,7 @@ def test_a_dead_supervisor_interrupts_its_tasks_and_frees_their_slots(piply, own
     assert controller.finished(first["followers"][0]["id"])["status"] == "success"
 
 
-def test_stop_leaves_tasks_running_and_says_so(piply):
+def test_stop_leaves_tasks_running_and_can_still_cancel_them(piply):
     piply.apply(manifest("flow", tasks=TWO_STEPS))
     controller, _, pid = start_run(piply)
 
@@ -115,6 +117,11 @@ def test_stop_leaves_tasks_running_and_says_so(piply):
     assert controller.process.wait() == 0
     assert is_alive(pid)
     assert "No controller" in piply("stop").stdout
+    assert "no controller is running to drain" in piply("stop", "--drain", exit=1).stderr
+    piply("run", "flow", "--detach")
+    assert "still running" not in piply("stop", "--cancel").stdout
+    assert [run["status"] for run in piply.json("runs")] == ["queued", "cancelled"]
+    assert not is_alive(pid)
 
 
 @pytest.mark.parametrize(("flag", "status"), [("--drain", "failed"), ("--cancel", "cancelled")])

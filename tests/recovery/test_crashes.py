@@ -21,10 +21,17 @@ KILLS = int(os.environ.get("SOAK_KILLS", "16"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
 
 
+def ps(pid, column):
+    return subprocess.run(
+        ["ps", "-ww", "-o", f"{column}=", "-p", str(pid)], capture_output=True, text=True
+    ).stdout
+
+
 class Saboteur:
     def __init__(self, piply, workload):
         self.kills = Counter()
         self.dead_supervisors = {}
+        self.reapers = set()
         self.violations = []
         self._piply = piply
         self._workload = workload
@@ -78,6 +85,7 @@ class Saboteur:
         def kill_the_busy_one():
             size = self._workload.ledger_size()
             pid = eventually(lambda: self._live_supervisor(size))
+            self.reapers.update(map(int, ps(pid, "ppid").split()))
             began = time.time()
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -90,8 +98,8 @@ class Saboteur:
     def _live_supervisor(self, ledger_offset):
         parents = re.findall(r"start \S+ \S+ \d+ ([1-9]\d*) ", self._piply.read("ledger")[ledger_offset:])
         for pid in parents[-1:]:
-            command = subprocess.run(["ps", "-ww", "-o", "args=", "-p", pid], capture_output=True, text=True)
-            if "piply.supervisor.server" in command.stdout and str(self._piply.state) in command.stdout:
+            command = ps(pid, "args")
+            if "piply.supervisor.server" in command and str(self._piply.state) in command:
                 return int(pid)
         return None
 
@@ -143,7 +151,7 @@ def test_kills_at_random_instants_lose_nothing_and_double_nothing(piply):
     scheduled_during = began, time.time()
     settle(piply, workload)
 
-    audit = Audit(piply, workload, saboteur.dead_supervisors, scheduled_during)
+    audit = Audit(piply, workload, saboteur.dead_supervisors, saboteur.reapers, scheduled_during)
     violations = saboteur.violations + audit.violations()
     made = [attempt for run in audit.runs.values() for task in run["tasks"] for attempt in attempts(task)]
     victims = ", ".join(f"{count} {kind}" for kind, count in saboteur.kills.most_common())

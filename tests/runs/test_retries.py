@@ -89,3 +89,16 @@ def test_delays_grow_and_outlast_their_owner(piply, clock):
     assert attempts_at(3200) == [0, 3]
     assert attempts_at(53_100) == [0, 3]
     assert attempts_at(53_300)[0] > 0
+
+
+def test_two_tries_of_the_same_work_are_never_active_or_finished_twice(piply):
+    piply.apply(manifest("flow", retry={"attempts": 1}, tasks={"a": shell("test -e fixed")}))
+    second = piply.run("flow", exit=1)
+    third = piply.json("retry", second["retry_of"], "--detach")["id"]
+
+    assert f"retried already, as {third}" in piply("retry", second["id"], "--detach", exit=1).stderr
+    assert f"retry {third} is queued" in piply("cancel", second["id"], exit=1).stderr
+    piply("cancel", third)
+    piply.write("fixed", "")
+    piply("retry", third)
+    assert "which succeeded" in piply("retry", second["id"], exit=1).stderr

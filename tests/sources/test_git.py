@@ -186,3 +186,16 @@ def test_a_password_works_and_is_never_asked_for_stored_or_shown(track, host, pi
     assert source.commands() == {"a": "one"}
     assert "hunter" not in caplog.text
     assert [path for path in piply.root.rglob("*") if path.is_file() and b"hunter" in path.read_bytes()] == []
+
+
+def test_wait_returns_once_a_commit_is_live_and_fails_once_it_is_rejected(piply, origin):
+    controller = piply.start("--git", origin.path, "--path", "manifests", "--interval", "1s")
+    afar = {"PIPLY_SERVER": controller.url, "PIPLY_API_TOKEN": controller.token}
+
+    good = origin.commit(says("two"))
+    piply("wait", "--for", f"commit={good[:8].upper()}", env=afar)
+    assert "two" in piply("export").stdout
+
+    bad = origin.commit({"manifests/b.yaml": manifest("b", taks={})})
+    assert "manifests/b.yaml:7: " in piply("wait", "--for", f"commit={bad}", exit=1).stderr
+    assert "has not been applied" in piply("wait", "--for", "commit=00000000", "--timeout", 0, exit=1).stderr

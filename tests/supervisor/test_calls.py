@@ -203,7 +203,6 @@ def test_a_preload_runs_once_and_calls_still_draw_different_numbers(owner):
 
 
 def test_numpy_is_reseeded(owner):
-    pytest.importorskip("numpy")
     call = owner.script("import numpy\ndef draw(): return numpy.random.rand()")
     assert len({value(owner.run(call("draw", preload=["numpy.random"]))) for _ in range(3)}) == 3
 

@@ -34,7 +34,7 @@ def follow(
     if not target.server and (pid := controller_pid(target.project.folder)):
         note(f"Handed over to the controller (pid {pid}): tasks get its environment, not this shell's.")
     cancelled: set[str] = set()
-    with closing(_display(target, logs, moving=not between)) as display, _interruptions() as interruptions:
+    with _interruptions() as interruptions, closing(_display(target, logs, moving=not between)) as display:
         for news in stand_in.follow(family):
             display.show(news)
             if between:

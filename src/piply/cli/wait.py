@@ -9,9 +9,10 @@ import click
 from piply.cli.kinds import kind_and_name
 from piply.cli.output import selector_option
 from piply.cli.target import Target, with_target
-from piply.errors import NotFoundError, PiplyError
+from piply.errors import NotFoundError, PiplyError, did_you_mean
 from piply.manifest.units import parse_duration
 from piply.operations import resources, revisions, runs, sources
+from piply.store.runs import STATUSES
 
 _INTERVAL = 0.1
 _KINDS = ("pipeline", "deployment", "template", "workspace")
@@ -99,11 +100,16 @@ def _commit(target: Target, wanted: str) -> str | None:
 
 
 def _status(target: Target, run_id: str, status: str) -> Obstacle:
+    if status not in STATUSES:
+        raise click.UsageError(f"No run has the status '{status}'.{did_you_mean(status, STATUSES)}")
+
     def obstacle() -> str | None:
+        nonlocal run_id
         run = target.call(runs.progress, run_id, 1 << 62)["run"]
+        run_id = run["id"]  # a pipeline's name would move on to each newer run
         why = None if run["status"] == status else f"run {run['id']} is {run['status']}"
         if why and run["ended_at"]:
-            raise PiplyError(f"{why}, for good: {run['reason']}")
+            raise PiplyError(": ".join(filter(None, [f"{why}, for good", run["reason"]])))
         return why
 
     return obstacle

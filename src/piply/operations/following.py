@@ -21,11 +21,13 @@ class Family:
         self.runs: dict[str, RunSummary] = {}
         self.awaited = dict.fromkeys(run_ids, -1)
         self._fetch = fetch
+        self._next_try: dict[str | None, str] = {}
 
     def look(self) -> Iterator[RunProgress]:
         for run_id in list(self.awaited)[:_AT_ONCE]:
             news = self._fetch(run_id, self.awaited[run_id])
             self.runs[run_id], self.awaited[run_id] = news["run"], news["cursor"]
+            self._next_try[news["run"]["retry_of"]] = run_id
             if news["run"]["ended_at"] or news["held"]:
                 del self.awaited[run_id]
                 self.awaited.update(
@@ -34,13 +36,13 @@ class Family:
             yield news
 
     def last_try(self, run_id: str) -> RunSummary:
-        retries = [run for run in self.runs.values() if run["retry_of"] == run_id]
-        return self.last_try(retries[-1]["id"]) if retries else self.runs[run_id]
+        while run_id in self._next_try:
+            run_id = self._next_try[run_id]
+        return self.runs[run_id]
 
     def failures(self) -> list[RunSummary]:
         """The runs whose last try ended badly."""
-        retried = {run["retry_of"] for run in self.runs.values()}
-        ended = [run for run in self.runs.values() if run["ended_at"] and run["id"] not in retried]
+        ended = [run for run in self.runs.values() if run["ended_at"] and run["id"] not in self._next_try]
         return [run for run in ended if run["status"] != "success"]
 
 
@@ -74,8 +76,10 @@ class StandIn:
     def _work(self, awaited: list[str], seconds: float) -> None:
         project = self._project
         if project and not controller_pid(project.folder):
+            # Claiming all of a long backfill again at each pass would cost more than running it.
+            wanted = awaited[:_AT_ONCE] if self.runner else awaited
             self.runner = self.runner or Runner(project.db, Owner(project.folder, self._reach))
-            self.runner.claim(awaited)
+            self.runner.claim(wanted)
         if not (project and self.runner):
             time.sleep(seconds)
             return

@@ -120,6 +120,21 @@ def followers(db: Database, run_id: str) -> list[Run]:
     )
 
 
+def tries(db: Database, run_id: str) -> list[Run]:
+    """Every try of the same work. Retrying an old try makes them a tree."""
+    return _select(
+        db,
+        """WHERE id IN (
+               WITH RECURSIVE family (id) AS (
+                   SELECT ?
+                   UNION SELECT retry_of FROM family JOIN runs USING (id) WHERE retry_of NOT NULL
+                   UNION SELECT runs.id FROM family JOIN runs ON retry_of = family.id
+               ) SELECT id FROM family
+           ) ORDER BY number""",
+        [run_id],
+    )
+
+
 def last_of_each_pipeline(db: Database, only: str | None = None) -> dict[str, tuple[str, str, float]]:
     """The id, status and time of each pipeline's newest run."""
     rows = db.rows(
