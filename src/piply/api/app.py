@@ -1,6 +1,7 @@
-"""The application: the table's routes, the few that are no operation, and errors as JSON."""
+"""The application: the table's routes, the few that are no operation, the pages, and errors as JSON."""
 
 import functools
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,9 +21,17 @@ from piply.operations import sources
 from piply.operations.project import Project
 from piply.operations.remote import STATUS_OF_ERROR
 from piply.operations.routes import ROUTES
+from piply.web.site import MISSING, Site
 
 
-def create(project: Project, access: Access, loops: Sequence[Loop]) -> ASGIApp:
+def create(project: Project, access: Access, loops: Sequence[Loop], stopping: threading.Event) -> ASGIApp:
+    site = Site(project, stopping)
+
+    async def not_found(request: Request, error: Any) -> Response:
+        if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+            return await site.serve(MISSING, request)
+        return json_response({"detail": error.detail}, 404)
+
     app = FastAPI(
         openapi_url=None,
         redirect_slashes=False,
@@ -30,6 +39,7 @@ def create(project: Project, access: Access, loops: Sequence[Loop]) -> ASGIApp:
             PiplyError: _refuse,
             ClientDisconnect: _refuse,
             OSError: _refuse,
+            404: not_found,
             500: _apologize,
         },
     )
@@ -38,6 +48,7 @@ def create(project: Project, access: Access, loops: Sequence[Loop]) -> ASGIApp:
         app.add_route(endpoint.route.path, endpoint.serve, methods=[endpoint.route.method])
     others = _other_routes(project, access, loops)
     app.include_router(others)
+    app.router.routes.extend(site.routes())
 
     @functools.cache
     def description() -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The listening socket, and the thread that serves it."""
 
-import os
 import socket
 import threading
 from collections.abc import Sequence
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING
 from piply.api.access import Access
 from piply.controller.reconciler import Loop
 from piply.errors import PiplyError
+from piply.operations import settings
 from piply.operations.project import Project
-from piply.tasks.valuefiles import ValueFiles
 
 if TYPE_CHECKING:
     import uvicorn
@@ -26,7 +25,7 @@ class Server:
         address, port = self._socket.getsockname()[:2]
         self.url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         try:
-            self._access = Access(project.folder, address, _settings(project))
+            self._access = Access(project.folder, address, settings.environment(project))
         except PiplyError:
             self._socket.close()
             raise
@@ -53,7 +52,7 @@ class Server:
             from piply.api import app
 
             config = uvicorn.Config(
-                app.create(self._project, self._access, self._loops),
+                app.create(self._project, self._access, self._loops, self._stopping),
                 http="h11",
                 loop="asyncio",
                 ws="none",
@@ -82,8 +81,3 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it a response's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _settings(project: Project) -> dict[str, str]:
-    """The environment, over the project's `.env`."""
-    return {**(ValueFiles().read(str(project.folder.project / ".env")) or {}), **os.environ}

@@ -50,12 +50,27 @@ def activity(project: Project, start: float, hours: int) -> list[Hour]:
     return [Hour(start=start + hour * 3600, ended=ended, failed=failed) for hour, ended, failed in found]
 
 
-def recent(project: Project, pipeline_id: str, limit: int) -> list[RecentRun]:
-    """A pipeline's last runs, oldest first."""
-    return [
-        RecentRun(id=run.id, status=run.status, created_at=iso(run.created_at), duration_s=run.duration)
-        for run in trends.recent(project.db, pipeline_id, limit)
-    ]
+def recent(project: Project, pipeline_ids: list[str], limit: int) -> dict[str, list[RecentRun]]:
+    """Each pipeline's last runs, oldest first."""
+    found: dict[str, list[RecentRun]] = {name: [] for name in pipeline_ids}
+    for run in trends.recent(project.db, pipeline_ids, limit):
+        found[run.pipeline_id].append(
+            RecentRun(id=run.id, status=run.status, created_at=iso(run.created_at), duration_s=run.duration)
+        )
+    return found
+
+
+def progress(project: Project, run_ids: list[str]) -> dict[str, dict[str, int]]:
+    """Each run's tasks, counted by status."""
+    found: dict[str, dict[str, int]] = {run_id: {} for run_id in run_ids}
+    for run_id, status, count in trends.task_counts(project.db, run_ids):
+        found[run_id][status] = count
+    return found
+
+
+def failing(project: Project) -> set[str]:
+    """The pipelines whose last finished run failed."""
+    return {run.pipeline_id for run in runs.last_failures(project.db)}
 
 
 def matrix(

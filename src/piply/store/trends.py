@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
 
 
 class Recent(NamedTuple):
+    pipeline_id: str
     id: str
     status: str
     created_at: float
@@ -33,21 +34,32 @@ def activity(db: Database, start: int, hours: int) -> list[tuple[int, int, int]]
     )
 
 
-def recent(db: Database, pipeline_id: str, limit: int) -> list[Recent]:
-    """A pipeline's last runs, oldest first."""
+def recent(db: Database, pipeline_ids: Sequence[str], limit: int) -> list[Recent]:
+    """The last runs of each of these pipelines, oldest first."""
     rows = db.rows(
-        """SELECT id, status, created_at, max(0, ended_at - started_at) FROM runs
-           WHERE pipeline_id = ? ORDER BY number DESC LIMIT ?""",
-        [pipeline_id, limit],
+        """SELECT pipeline_id, runs.id, status, created_at, max(0, ended_at - started_at)
+           FROM json_each(?) AS wanted CROSS JOIN runs ON number IN (
+               SELECT number FROM runs WHERE pipeline_id = wanted.value ORDER BY number DESC LIMIT ?
+           ) ORDER BY number""",
+        [json.dumps(pipeline_ids), limit],
     )
-    return list(map(Recent._make, reversed(rows)))
+    return list(map(Recent._make, rows))
+
+
+def task_counts(db: Database, run_ids: Sequence[str]) -> list[tuple[str, str, int]]:
+    """How many tasks each of these runs has of each status."""
+    return db.rows(
+        """SELECT id, task_runs.status, count(*) FROM runs CROSS JOIN task_runs ON run = number
+           WHERE id IN (SELECT value FROM json_each(?)) AND position >= 0 GROUP BY id, task_runs.status""",
+        [json.dumps(run_ids)],
+    )
 
 
 def outcomes(db: Database, run_numbers: Sequence[int]) -> list[Outcome]:
     """How each task of these runs fared, newest run first."""
     rows = db.rows(
         """SELECT run, task_id, status, max(0, ended_at - started_at) FROM task_runs
-           WHERE run IN (SELECT value FROM json_each(?)) ORDER BY run DESC, position""",
+           WHERE run IN (SELECT value FROM json_each(?)) AND position >= 0 ORDER BY run DESC, position""",
         [json.dumps(run_numbers)],
     )
     return list(map(Outcome._make, rows))

@@ -1,6 +1,7 @@
 """Where boxes and arrows go, left to right. fast-sugiyama orders each layer; this gives them sizes."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from graphlib import TopologicalSorter
 from itertools import accumulate
 from typing import NamedTuple
@@ -29,7 +30,7 @@ class _Cell(NamedTuple):
 
 
 def arrange(widths: Sequence[float], edges: Sequence[Edge]) -> Layout:
-    cells, bends = _grid(len(widths), edges)
+    cells, bends = _grid(len(widths), tuple(edges))
     layers = [0.0] * (1 + max((cell.layer for cell in cells), default=0))
     for cell, width in zip(cells, widths, strict=True):
         layers[cell.layer] = max(layers[cell.layer], width)
@@ -46,7 +47,8 @@ def arrange(widths: Sequence[float], edges: Sequence[Edge]) -> Layout:
     return Layout(places, routes, lefts[-1] - GAP, (max(rows, default=0) + 1) * ROW)
 
 
-def _grid(count: int, edges: Sequence[Edge]) -> tuple[list[_Cell], dict[Edge, list[_Cell]]]:
+@lru_cache(maxsize=16)  # a live page draws the same graph again and again
+def _grid(count: int, edges: tuple[Edge, ...]) -> tuple[list[_Cell], dict[Edge, list[_Cell]]]:
     """Each box's cell, and the cells through which long edges pass."""
     cells: dict[int, _Cell] = {}
     bends: dict[Edge, list[_Cell]] = {}

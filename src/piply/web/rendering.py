@@ -1,0 +1,92 @@
+"""A request becomes a view's arguments, and what the view gives becomes HTML."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import NonNegativeInt, TypeAdapter, ValidationError
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from piply import __version__
+from piply.errors import InputError, PiplyError
+from piply.operations import settings
+from piply.operations.project import Project
+from piply.operations.remote import STATUS_OF_ERROR
+from piply.plan.drawing.marks import MARKS
+from piply.web import ansi, links, words
+from piply.web.pages import files
+from piply.web.site import ZONE_COOKIE, Page
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("piply.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: "" if value is None else value,
+)
+_TEMPLATES.filters.update(words.FILTERS, painted=ansi.paint)
+_TEMPLATES.globals.update(
+    MARKS=MARKS,
+    SECTIONS=links.SECTIONS,
+    VERSION=__version__,
+    static=files.static_url,
+    url=links.url,
+    shell=words.shell,
+)
+
+
+def respond(project: Project, page: Page, request: Request) -> Response:
+    module, _, name = page.view.partition(".")
+    view = getattr(importlib.import_module(f"piply.web.pages.{module}"), name)
+    try:
+        shown = view(project, **_arguments(view, request))
+        return _html(project, request, page.template, shown) if page.template else shown
+    except (PiplyError, OSError) as error:
+        status = next((code for kind, code in STATUS_OF_ERROR.items() if isinstance(error, kind)), 503)
+        return _html(project, request, "error.html", {"status": status, "message": str(error)}, status)
+
+
+def _html(
+    project: Project, request: Request, template: str, shown: Mapping[str, Any], status: int = 200
+) -> Response:
+    path, query = request.scope["path"], dict(request.query_params)
+    workspace = project.folder.project.name
+    with suppress(PiplyError):  # an error page must not need the state
+        workspace = settings.title(project)
+    text = _TEMPLATES.get_template(template).render(
+        shown, workspace=workspace, now=project.clock(), path=path, here=partial(links.altered, path, query)
+    )
+    # A file's name may not be UTF-8.
+    return HTMLResponse(text.encode(errors="replace"), status)
+
+
+def _arguments(view: Callable[..., Any], request: Request) -> dict[str, Any]:
+    """An empty field of a form counts as not given."""
+    zone = request.cookies.get(ZONE_COOKIE)
+    given = {**request.query_params, **request.path_params, "zone": zone, "request": request}
+    arguments = {}
+    for name, check in _checks(view).items():
+        try:
+            if given.get(name):
+                arguments[name] = check(given[name])
+        except ValidationError as error:
+            raise InputError(f"{name}: {error.errors()[0]['msg']}") from None
+    return arguments
+
+
+@cache
+def _checks(view: Callable[..., Any]) -> dict[str, Callable[[Any], Any]]:
+    def check(annotation: Any) -> Callable[[Any], Any]:
+        if annotation is Request:
+            return lambda request: request
+        return TypeAdapter(NonNegativeInt if annotation in (int, int | None) else annotation).validate_python
+
+    _project, *parameters = inspect.signature(view).parameters.values()
+    return {parameter.name: check(parameter.annotation) for parameter in parameters}
