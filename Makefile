@@ -24,6 +24,7 @@ bench: .venv/.tools
 
 schemas: .venv/.piply
 	$(BIN)/python -m piply.manifest.schemas
+	$(BIN)/python -m piply.runner.results_schema
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

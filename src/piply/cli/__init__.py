@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import sys
 
 import click
@@ -48,6 +49,8 @@ COMMANDS = {
         "explain": ("describe.explain", "Document a manifest key"),
         "events": ("get.events", "List what has happened"),
         "list": ("pipelines.list_", "List pipelines"),
+        "plan": ("plan.plan", "Show what a run would do, and why"),
+        "report": ("plan.report", "Print a pipeline's graph, status and source"),
         "graph": ("graph.graph", "Draw a pipeline as Mermaid, SVG or DOT"),
         "runs": ("runs.runs", "List runs, newest first"),
         "upcoming": ("schedules.upcoming", "Print a schedule's next slots"),
@@ -81,7 +84,7 @@ class _LazyGroup(click.Group):
 @click.group(
     cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
-@click.version_option(__version__, message="piply %(version)s")
+@click.version_option(__version__, "--version", "-V", message="piply %(version)s")
 @click.option("--state", hidden=True)
 @click.option("--config", "-c", hidden=True)
 @click.option("--server", hidden=True)
@@ -90,6 +93,9 @@ def piply(**_: str | None) -> None:
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
+        # Manifests are Unicode, and their text goes into paths, arguments and the environment.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Manifests and plans are many small objects without cycles: frequent collection only costs time.
     gc.set_threshold(50_000, 10, 10)
     for stream in (sys.stdout, sys.stderr):

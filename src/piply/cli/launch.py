@@ -8,7 +8,7 @@ import click
 from piply.cli.debug import debugger_for
 from piply.cli.follow import follow, verdict
 from piply.cli.output import note, output_option, print_data
-from piply.cli.target import Target, pipeline_argument, with_target
+from piply.cli.target import Target, pipeline_argument, selection_options, with_target
 from piply.operations import launch, runs
 from piply.operations.following import Family, StandIn
 from piply.operations.runs import RunSummary
@@ -39,6 +39,9 @@ def value_options(command: Command) -> Command:
     return click.option("--tenant", help="Sets {tenant} and {tenant_id}.")(command)
 
 
+force_option = click.option("--force", is_flag=True, help="Run tasks even if they are up to date.")
+
+
 def waiting_options(command: Command) -> Command:
     command = click.option("--logs", is_flag=True, help="Print what tasks print, as they run.")(
         output_option(command)
@@ -50,7 +53,7 @@ def waiting_options(command: Command) -> Command:
 
 mode_option = click.option(
     "--mode",
-    type=click.Choice(["resume", "startover"]),
+    type=click.Choice(["resume", "startover"], case_sensitive=False),
     default="resume",
     help="Keep the tasks that succeeded (the default), or run all again.",
 )
@@ -82,18 +85,27 @@ def see_through(
 @click.command()
 @pipeline_argument
 @value_options
+@selection_options
+@force_option
 @debug_option
 @waiting_options
 @with_target()
 def run(
-    target: Target, name: str, tenant: str | None, params: dict[str, str], debug: str | None, **waiting: Any
+    target: Target,
+    name: str,
+    tenant: str | None,
+    params: dict[str, str],
+    debug: str | None,
+    select: list[str],
+    exclude: list[str],
+    force: bool,
+    **waiting: Any,
 ) -> None:
     """Run a pipeline now, with or without a controller. Ctrl-C cancels."""
     target.apply_config()
     with debugger_for(target, name, debug, wait=waiting["wait"]) as (wish, between):
-        see_through(
-            target, target.call(launch.run, name, params, tenant, debug=wish), between=between, **waiting
-        )
+        queued = target.call(launch.run, name, params, tenant, wish, select, exclude, force)
+        see_through(target, queued, between=between, **waiting)
 
 
 @click.command()

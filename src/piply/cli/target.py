@@ -135,6 +135,20 @@ def _complete_pipeline(context: click.Context, _: click.Parameter, start: str) -
     return [pipeline["id"] for pipeline in found if pipeline["id"].startswith(start)]
 
 
+def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    helps = {"--exclude": "Leave these out.", "--select": "Only these: load, *load, load*, tag:NAME, a glob."}
+    for flag, text in helps.items():
+        as_list = click.option(
+            flag, multiple=True, metavar="TASKS", callback=_listed, help=f"{text} Repeatable."
+        )
+        command = as_list(command)
+    return command
+
+
+def _listed(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return list(given)
+
+
 pipeline_argument = click.argument("name", shell_complete=_complete_pipeline)
 
 paths_option = click.option(

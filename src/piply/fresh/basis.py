@@ -8,6 +8,8 @@ from piply.plan.graph import Node
 
 UNTRACKED = "ran:"
 """Starts the token of work whose effects nobody can tell, and which is therefore never the same twice."""
+PENDING = "pending:"
+"""In a plan, the token of work that is still to be done."""
 
 
 class Mark(TypedDict, total=False):
@@ -17,8 +19,12 @@ class Mark(TypedDict, total=False):
     """Equal for two executions only if the same recipe made the same products and output."""
     files: dict[str, str]
     """The digest of each file or folder that it made."""
+    tables: dict[str, str]
+    """The attempt that made each table, by the table's key."""
     origin: str
-    """The stamps in whose terms those digests are."""
+    """The stamps in whose terms those are."""
+    old: bool
+    """It did its work in an earlier run, and this run has not checked on it."""
 
 
 class Basis(NamedTuple):
@@ -29,7 +35,7 @@ class Basis(NamedTuple):
 
 
 def untracked(execution: str) -> Mark:
-    """The mark of a task without products. `execution` is the run in which it ran."""
+    """The mark of a task without products. `execution` must be new in each run."""
     return {"token": UNTRACKED + execution}
 
 
@@ -52,7 +58,10 @@ class Bases:
             if self._is_old(position := pending.pop()):
                 pending += (need for need in self._nodes[position].needs if need not in checked)
                 checked.update(self._nodes[position].needs)
-        return Basis(needs, {self._nodes[position].id: self._mark_of(position) for position in checked})
+        return Basis(needs, {self._nodes[position].id: self._dated(position) for position in sorted(checked)})
+
+    def _dated(self, position: int) -> Mark:
+        return {**self._mark_of(position), "old": self._is_old(position)}
 
     def _token(self, position: int) -> str:
         pending = [position]
@@ -63,6 +72,6 @@ class Bases:
                 continue
             own = self._mark_of(pending[-1])["token"]
             chain = " ".join([own, *sorted(self._tokens[need] for need in needs)])
-            prefix = UNTRACKED if own.startswith(UNTRACKED) else ""
+            prefix = own[: own.find(":") + 1]
             self._tokens[pending.pop()] = prefix + hashlib.sha256(chain.encode()).hexdigest()[:32]
         return self._tokens[position]

@@ -1,5 +1,6 @@
 """Finds the code that a task runs: its script or function, and the local files that this leads to."""
 
+import glob
 import hashlib
 import json
 import os
@@ -7,7 +8,9 @@ import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from piply.fresh import python
@@ -37,6 +40,8 @@ class Source(NamedTuple):
     """Empty for a compiled program."""
     meaning: str
     """A digest that comments and formatting leave alone, in Python, notebooks and SQL."""
+    seen: Signature | None = None
+    """How its file looked before it was read."""
 
 
 class Code:
@@ -79,7 +84,7 @@ class Code:
             self._read_text(entry.name, None)
         elif entry.kind == "module":
             self._find_entry(entry)
-        elif entry.name not in self._whole and self._is_file(entry.name):
+        elif (entry.function or entry.name not in self._whole) and self._is_file(entry.name):
             self._read_file(entry.name, entry.function)
 
     def _find_entry(self, entry: Entry) -> None:
@@ -100,13 +105,13 @@ class Code:
         """A library's own imports are not followed."""
         with open(path, "rb") as file:
             text = file.read()
-        self.sources[path] = Source(text, _digest(text))
+        self.sources[path] = Source(text, _digest(text), self._look(path))
         self.takes_context |= python.read(text, function).takes_context
 
     def _read_file(self, path: str, function: str | None) -> None:
         with open(path, "rb") as file:
             text = file.read()
-        if function and path in self.sources:  # two of its functions are used
+        if function and path in self.sources:  # it is imported too, or two of its functions are used
             self.takes_context |= python.read(text, function).takes_context
             function = None
         if not function:
@@ -118,11 +123,11 @@ class Code:
             meaning = self._read_notebook(text, path)
         elif b"\0" in text:
             self.takes_context = True  # nobody can tell what it reads
-            self.sources[path] = Source(b"", _digest(text))
+            self.sources[path] = Source(b"", _digest(text), self._look(path))
             return
         else:
             meaning = self._read_text(text.decode(errors="surrogateescape"), path)
-        self.sources[path] = Source(text, _meaning(meaning))
+        self.sources[path] = Source(text, _meaning(meaning), self._look(path))
 
     def _read_python(self, module: python.Module, path: str) -> str:
         folder = os.path.dirname(path)
@@ -152,7 +157,7 @@ class Code:
         if path and path.endswith(".sql"):
             return plain_sql(text)
         words = list(_words(text))
-        for before, word in zip(words, words[1:], strict=False):
+        for before, word in pairwise(words):
             if before == "cd":
                 self._roots.update(
                     (os.path.normpath(os.path.join(root, word)), None) for root in [*self._roots]
@@ -238,8 +243,19 @@ def _shelf(_entries: tuple[Entry, ...], _folders: tuple[str, ...]) -> list[Code]
     return []
 
 
+def drop_old_bytecode(path: str) -> None:
+    """Python trusts bytecode after an edit of the same size in the same second, and runs the old code."""
+    folder, name = os.path.split(path)
+    source = signature(path)
+    if source and name.endswith(".py"):
+        for cached in glob.glob(f"{glob.escape(f'{folder}/__pycache__/{name[:-3]}')}.*.pyc"):
+            with suppress(OSError):
+                if os.stat(cached).st_mtime_ns <= source.changed_ns:
+                    os.unlink(cached)
+
+
 def plain_sql(text: str) -> str:
-    """Without comments and formatting. Hints stay, and so does all of a text that dialects read differently."""
+    """Without comments and formatting. Hints stay, as does any text that dialects read differently."""
     from piply.plan.substitution.sql_tokens import tokens
 
     if "\\" in text or "#" in text:

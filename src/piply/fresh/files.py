@@ -107,7 +107,7 @@ class Digests:
             time.sleep(wait)
         settled = seen.settles_in() <= 0
         with open(path, "rb") as file:
-            digest = hashlib.file_digest(file, self._keyed.copy).hexdigest()[:32]  # type: ignore[arg-type]
+            digest = hashlib.file_digest(file, self._keyed.copy).hexdigest()[:32]
         if settled and signature(path) == seen:
             self._stamps.remember_digest(path, str(tuple(seen)), digest)
         return digest

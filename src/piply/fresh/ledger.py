@@ -13,14 +13,17 @@ from typing import Any, NamedTuple
 
 from piply.errors import InputError, PiplyError
 from piply.fresh import files
-from piply.fresh.basis import UNTRACKED, Basis, Mark, untracked
-from piply.fresh.code import Source
+from piply.fresh.basis import PENDING, UNTRACKED, Basis, Mark, untracked
+from piply.fresh.code import Source, drop_old_bytecode
 from piply.fresh.products import Product
 from piply.store.stamps import Stamp, Stamps
 from piply.supervisor.protocol import Output
 
 Recipe = dict[str, dict[str, str | None]]
 """Digests by section and name."""
+
+_MOVED = "its source or its inputs changed while it ran"
+_UNSETTLED = {UNTRACKED: "has no products to compare", PENDING: "would run first"}
 
 
 class Work(NamedTuple):
@@ -54,14 +57,22 @@ class Made(NamedTuple):
     details: Mapping[str, Any]
 
 
+class Outlook(NamedTuple):
+    reasons: list[str]
+    """Why it would run. Without any it is up to date, and has a mark."""
+    diff: str = ""
+    mark: Mark | None = None
+    output: Output | None = None
+
+
 class Ledger:
     """Safe to share between threads. `state` is the folder that `Output.file` is relative to."""
 
     def __init__(self, state: Path, *, read_only: bool = False) -> None:
         self._state = state
         self._stamps = Stamps(state / "stamps", read_only=read_only)
-        self._digests = files.Digests(self._stamps)
-        self._origin = self._digests.of_bytes(b"")
+        self.digests = files.Digests(self._stamps)
+        self._origin = self.digests.of_bytes(b"")
 
     def close(self) -> None:
         self._stamps.close()
@@ -75,7 +86,7 @@ class Ledger:
         return Verdict(work, recipe, list(dict.fromkeys(reasons)), doubt, stamps[0])
 
     def reuse(self, verdict: Verdict, output_file: str | None = None) -> Made:
-        """What an up-to-date task made. A large output is linked to `output_file`, to last as long as that."""
+        """What an up-to-date task made. A large output is linked to `output_file`, and lasts as long."""
         assert verdict.stamp
         made = self._made(verdict.stamp)
         if made.output and made.output.file and output_file:
@@ -83,14 +94,24 @@ class Ledger:
             return made._replace(output=made.output._replace(file=output_file))
         return made
 
-    def diffs(self, verdict: Verdict) -> Iterator[str]:
+    def outlook(self, work: Work) -> Outlook:
+        """What a run would find, without a change to anything."""
+        verdict = self.judge(work)
+        if verdict.reasons:
+            return Outlook(verdict.reasons, "\n".join(self._diffs(verdict)))
+        made = self.reuse(verdict)
+        return Outlook([], "", made.mark, made.output)
+
+    def _diffs(self, verdict: Verdict) -> Iterator[str]:
         """The lines of a unified diff of each source that has changed since the products were made."""
         from difflib import unified_diff
 
-        body = json.loads(verdict.stamp.body) if verdict.stamp else {"texts": {}}
+        if not verdict.stamp:
+            return
+        body = json.loads(verdict.stamp.body)
         for path, source in verdict.work.sources.items():
             name = _named(path, verdict.work.base)
-            if name in body["texts"] and body["recipe"]["source"][name] != source.meaning:
+            if body["recipe"]["source"].get(name, source.meaning) != source.meaning:
                 texts = self._stamps.source(body["texts"][name]), source.text
                 old, new = (text.decode(errors="replace").splitlines() for text in texts)
                 yield from unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
@@ -99,21 +120,24 @@ class Ledger:
         """Call this just before the task starts, and `finish` or `abandon` when it has ended."""
         work = verdict.work
         texts = {_named(path, work.base): source.text for path, source in work.sources.items()}
-        watched = [
-            *work.sources,
-            *_inputs(work),
-            *(path for mark in work.basis.marks.values() for path in mark.get("files", ())),
-        ]
+        digests = {name: self.digests.of_bytes(text) for name, text in texts.items()}
+        keys = [product.key for product in work.products]
+        watched = _watched(work)
         body = {
             "recipe": verdict.recipe,
-            "texts": {name: self._digests.of_bytes(text) for name, text in texts.items()},
-            "keys": [product.key for product in work.products],
+            "texts": digests,
+            "keys": keys,
             "watched": [watched, self._witness(watched)],
             # A task that is only forced may find that it has nothing to do.
             "before": {each.key: self._leftover(each) for each in work.products} if verdict.reasons else {},
         }
-        by_digest = {body["texts"][name]: text for name, text in texts.items()}  # type: ignore[call-overload]
-        for old in self._stamps.open(attempt, body["keys"], verdict.doubt, json.dumps(body), by_digest):
+        # Building its environment may have taken minutes since the verdict.
+        edited = any(each.seen and each.seen != files.signature(path) for path, each in work.sources.items())
+        doubt = _MOVED if edited or self._recipe(work) != verdict.recipe else verdict.doubt
+        for path in work.sources:
+            drop_old_bytecode(path)
+        by_digest = {digests[name]: text for name, text in texts.items()}
+        for old in self._stamps.open(attempt, keys, doubt, json.dumps(body), by_digest):
             with suppress(FileNotFoundError):
                 os.unlink(self._state / self._output_place(old))
 
@@ -144,11 +168,13 @@ class Ledger:
         paths, witness = body.pop("watched")
         doubt = stamp.doubt
         if self._witness(paths) != witness:
-            doubt = "its source or its inputs changed while it ran"
+            doubt = _MOVED
+        elif output and not output.is_stored:
+            doubt = "its value was only in memory"
         elif unwatched_since and any(_changed_after(product, unwatched_since) for product in products):
             doubt = "a product was changed after it ended"
         body |= {"made": made, "details": details, "output": self._keep(attempt, output)}
-        body["mark"] = self._mark(products, body, output, certain=not doubt)
+        body["mark"] = self._mark(attempt, products, body, output, certain=not doubt)
         closed = Stamp(attempt, False, doubt, json.dumps(body), output.pickle if output else None)
         mark: Mark = body["mark"]
         return (
@@ -166,25 +192,32 @@ class Ledger:
     def _recipe(self, work: Work) -> Recipe:
         made = [product.path for product in work.products]
         return {
-            "setting": {name: self._digests.of_value(value) for name, value in work.settings.items()},
+            "setting": {name: self.digests.of_value(value) for name, value in work.settings.items()},
             "source": {
                 _named(path, work.base): each.meaning
                 for path, each in work.sources.items()
                 if path not in made
             },
-            "input": {_named(path, work.base): self._digests.of_path(path) for path in _inputs(work)},
+            "input": {_named(path, work.base): self.digests.of_path(path) for path in _inputs(work)},
             "dependency": dict(work.basis.needs),
         }
 
     def _undermined(self, work: Work) -> Iterator[str]:
         for task, mark in work.basis.marks.items():
-            for path, digest in mark.get("files", {}).items() if mark.get("origin") == self._origin else ():
-                if self._digests.of_path(path) != digest:
+            if mark.get("origin", self._origin) != self._origin:
+                if mark.get("old"):
+                    yield f"the products of {task} are on another machine, and this run has not checked them"
+                continue
+            for path, digest in mark.get("files", {}).items():
+                if self.digests.of_path(path) != digest:
                     yield f"{_named(path, work.base)} is no longer as {task} made it"
+            for key, attempt in mark.get("tables", {}).items():
+                if not (stamp := self._stamps.of_product(key)) or stamp.attempt != attempt:
+                    yield f"a table is no longer as {task} made it"
 
     def _objections(self, work: Work, recipe: Recipe, stamps: Sequence[Stamp | None]) -> Iterator[str]:
         try:
-            found = {product.key: product.digest(self._digests) for product in work.products}
+            found = {product.key: product.digest(self.digests) for product in work.products}
         except (PiplyError, OSError) as error:
             yield f"its products cannot be checked: {error}"
             return
@@ -209,7 +242,7 @@ class Ledger:
         yield from _changes(body["recipe"], recipe)
 
     def _verify(self, product: Product, before: str | None) -> str:
-        if not (digest := product.digest(self._digests)):
+        if not (digest := product.digest(self.digests)):
             raise InputError(f"it did not make its product {product.path or product.name}")
         if before and product.path and before == self._witness([product.path]):
             raise InputError(
@@ -225,25 +258,32 @@ class Ledger:
         return self._witness([product.path]) if is_telling and product.path else None
 
     def _witness(self, paths: Sequence[str]) -> str:
-        return self._digests.of_value(
+        return self.digests.of_value(
             [files.signature(each) for path in paths for each in files.members(path)]
         )
 
     def _mark(
-        self, products: Sequence[Product], body: Mapping[str, Any], output: Output | None, *, certain: bool
+        self,
+        attempt: str,
+        products: Sequence[Product],
+        body: Mapping[str, Any],
+        output: Output | None,
+        *,
+        certain: bool,
     ) -> Mark:
         made = {product.path: body["made"][product.key] for product in products if product.path}
         value = output and (
             output.json,
             output.pickle,
-            output.file and self._digests.of_path(str(self._state / output.file)),
+            output.file and self.digests.of_path(str(self._state / output.file)),
         )
-        token = self._digests.of_value(
+        token = self.digests.of_value(
             [json.dumps(body["recipe"], sort_keys=True), sorted(made.values()), value]
         )
         # A table's rows are not read, so each making of one counts as a change.
-        is_known = certain and all(product.path for product in products)
-        return {"token": token if is_known else os.urandom(16).hex(), "files": made, "origin": self._origin}
+        tables = {product.key: attempt for product in products if not product.path}
+        token = token if certain and not tables else os.urandom(16).hex()
+        return {"token": token, "files": made, "tables": tables, "origin": self._origin}
 
     def _made(self, stamp: Stamp) -> Made:
         body = json.loads(stamp.body)
@@ -261,7 +301,7 @@ class Ledger:
         return {"json": output.json, "file": file, "shown": output.shown, "cut": output.cut}
 
     def _output_place(self, attempt: str) -> str:
-        return f"stamps/{self._digests.of_value(attempt)}.pickle"
+        return f"stamps/{self.digests.of_value(attempt)}.pickle"
 
     def _link(self, source: str, target: str) -> None:
         place = self._state / target
@@ -281,6 +321,12 @@ def _inputs(work: Work) -> list[str]:
     return sorted(path for path in work.inputs if not f"{path}/".startswith(own))
 
 
+def _watched(work: Work) -> list[str]:
+    """What must hold still while the task runs."""
+    foundations = (path for mark in work.basis.marks.values() for path in mark.get("files", ()))
+    return [*work.sources, *_inputs(work), *foundations]
+
+
 def _changes(old: Recipe, new: Recipe) -> Iterator[str]:
     for section, digests in new.items():
         for name in {**digests, **old[section]} if digests != old[section] else ():
@@ -288,12 +334,8 @@ def _changes(old: Recipe, new: Recipe) -> Iterator[str]:
             if name not in digests or name not in old[section]:
                 yield f"{subject} is {'new' if name in digests else 'gone'}"
             elif digests[name] != old[section][name]:
-                is_untracked = section == "dependency" and str(digests[name]).startswith(UNTRACKED)
-                yield (
-                    f"{subject} ran again, and has no products to compare"
-                    if is_untracked
-                    else f"{subject} changed"
-                )
+                kind = "".join(str(digests[name]).partition(":")[:2])
+                yield f"{subject} {_UNSETTLED.get(kind, 'changed')}"
 
 
 def _changed_after(product: Product, instant: float) -> bool:

@@ -9,7 +9,8 @@ from piply.operations import debugging
 from piply.operations.project import Project
 from piply.operations.runs import RunSummary, summary
 from piply.plan import graph, selection
-from piply.runner.active import selected
+from piply.runner import results
+from piply.runner.attempts import selected
 from piply.runner.inputs import Inputs, inputs_of
 from piply.runner.submit import resubmit, submit
 from piply.store import pipelines, runs
@@ -30,9 +31,17 @@ def run(
     params: dict[str, Any] | None = None,
     tenant_id: str | None = None,
     debug: str | None = None,
+    select: list[str] | None = None,
+    exclude: list[str] | None = None,
+    force: bool = False,
 ) -> RunSummary:
-    """Queue a run. With `debug: later`, a function's failure is saved for `piply debug`."""
-    inputs = Inputs(debug=debugging.accept(debug)) if debug else Inputs()
+    """Queue a run, of all tasks or of those selected. With `force`, none counts as up to date.
+
+    With `debug: later`, a function's failure is saved for `piply debug`.
+    """
+    inputs = choice(select, exclude, force)
+    if debug:
+        inputs["debug"] = debugging.accept(debug)
     trigger = "api" if project.over_http else "manual"
     return _queue(project, pipeline_id, trigger, params or {}, tenant_id, inputs)
 
@@ -82,9 +91,16 @@ def cancel(project: Project, run_id: str) -> RunSummary:
     with db.transaction():
         found = runs.get(db, run_id)
         if found.ended_at is not None:
-            raise ConflictError(f"run {found.id} has already ended: {found.status}")
-        runs.cancel(db, found, project.clock(), f"{project.author} cancelled the run")
+            raise ConflictError(f"run {found.id} has already ended: {found.status}{_instead(db, found)}")
+        results.cancel(db, found, project.clock(), f"{project.author} cancelled the run")
     return summary(project, runs.get(db, found.id))
+
+
+def choice(select: list[str] | None, exclude: list[str] | None, force: bool) -> Inputs:
+    inputs = (
+        Inputs(select=select or [], exclude=exclude or [], partial=True) if select or exclude else Inputs()
+    )
+    return {**inputs, "force": True} if force else inputs
 
 
 def as_text(params: Mapping[str, Any]) -> dict[str, str]:
@@ -109,7 +125,7 @@ def _queue(
     db = project.db
     with db.transaction():
         pipeline = pipelines.get(db, name)
-        if inputs:
+        if "task_id" in inputs:
             selected(graph.expand(pipelines.definition(db, pipeline.definition)), inputs)
         queued = submit(
             db,
@@ -131,10 +147,17 @@ def _refuse_needless_retry(db: Database, earlier: Run, *, keeps_all: bool) -> No
         raise ConflictError(
             f"run {earlier.id} succeeded: name a task, or use the mode startover, to run it again"
         )
-    later = [follower for follower in runs.followers(db, earlier.id) if follower.retry_of == earlier.id]
-    for follower in later:  # grows as it goes, to reach the tries of tries
-        if follower.ended_at is None:
-            raise ConflictError(f"run {earlier.id} is being retried already, as {follower.id}")
-        if follower.status == "success" and keeps_all:
-            raise ConflictError(f"run {earlier.id} was retried as {follower.id}, which succeeded")
-        later += [each for each in runs.followers(db, follower.id) if each.retry_of == follower.id]
+    for other in runs.tries(db, earlier.id):
+        if other.ended_at is None:
+            raise ConflictError(f"run {earlier.id} is being retried already, as {other.id}")
+        if other.status == "success" and other.number > earlier.number and keeps_all:
+            raise ConflictError(f"run {earlier.id} was retried as {other.id}, which succeeded")
+
+
+def _instead(db: Database, ended: Run) -> str:
+    """The run that was probably meant: its retry, else another of its pipeline."""
+    for other in runs.tries(db, ended.id):
+        if other.ended_at is None:
+            return f". Its retry {other.id} is {other.status}."
+    others = runs.active(db, ended.pipeline_id, "running")
+    return f". The run {others[0].id} of the same pipeline is running." if others else ""

@@ -32,6 +32,9 @@ ROUTES = [
     Route("GET", "/api/pipelines/{pipeline_id}", "pipelines.show"),
     Route("GET", "/api/pipelines/{pipeline_id}/tasks", "pipelines.tasks"),
     Route("GET", "/api/pipelines/{pipeline_id}/graph", "graphs.draw"),
+    # They change nothing, but they read source files, secrets and users' databases.
+    Route("POST", "/api/pipelines/{pipeline_id}/plan", "plans.plan"),
+    Route("POST", "/api/pipelines/{pipeline_id}/report", "reports.report"),
     Route("POST", "/api/pipelines/{pipeline_id}/run", "launch.run"),
     Route("POST", "/api/pipelines/{pipeline_id}/tasks/{task_id:path}/run", "launch.run_task"),
     Route("POST", "/api/apply", "apply.apply", raw_body="manifests"),

@@ -12,7 +12,7 @@ from piply.operations.pipelines import TaskSummary, matching, task_summary
 from piply.operations.project import Project
 from piply.operations.times import iso
 from piply.plan import graph
-from piply.runner.active import selected
+from piply.runner.attempts import selected
 from piply.runner.inputs import inputs_of
 from piply.store import pipelines, revisions, runs, task_runs
 from piply.store.database import Database
@@ -139,7 +139,9 @@ def progress(project: Project, run_id: str, cursor: int = -1) -> RunProgress:
     db = project.db
     with db.snapshot():
         run = runs.get(db, run_id)
-        changed = sorted(task_runs.of_run(db, run.number, changed_after=cursor), key=lambda task: task.change)
+        changed = sorted(
+            task_runs.of_run(db, run.number, changed_after=cursor, hooks=True), key=lambda task: task.change
+        )
         return {
             "run": summary(project, run),
             "held": waiting.hold_on(project, run) is not None,
@@ -166,10 +168,14 @@ def output(project: Project, run_id: str, task_id: str) -> TaskOutput:
 
 
 def task_named(db: Database, run: Run, task_id: str) -> list[TaskRun]:
-    """The task, or each instance of a mapped one."""
+    """The task or hook, or each instance of a mapped task."""
     nodes = graph.expand(pipelines.definition(db, run.definition))
     positions = {node.position for node in nodes if task_id in (node.id, node.template_id)}
-    found = [task for task in task_runs.of_run(db, run.number) if task.position in positions]
+    found = [
+        task
+        for task in task_runs.of_run(db, run.number, hooks=True)
+        if (task.position in positions if positions else task.task_id == task_id)
+    ]
     if not found:
         hint = "" if positions else did_you_mean(task_id, {node.template_id for node in nodes})
         raise NotFoundError(f"run {run.id} has no task '{task_id}'{' yet' * (run.status == 'queued')}.{hint}")

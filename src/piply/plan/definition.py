@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 from piply.errors import InputError, did_you_mean
 from piply.manifest.resource import Fault, Resource, Spec
+from piply.manifest.scalars import split_function
+from piply.manifest.text import composed
 from piply.plan.order import task_order
 from piply.plan.overrides import DEFAULT_TASK_TYPE, deploy
+from piply.plan.substitution.template import MAX_SIZE
 
 Definition = dict[str, Any]
 """All that a run needs, as plain JSON. Definitions share their parts, so never change one."""
@@ -18,6 +21,8 @@ FOLDER_ANNOTATION = "piply/folder"
 
 HOOKS = ("on_render", "on_finish", "on_failure")
 
+_MOST_ADDED_TO_A_TITLE = 2000
+_MOST_SUGGESTIONS = 100
 _FOR_TASKS = ("python", "queue")
 _FOR_FUNCTIONS = ("preload", "serializer", "unserializer")
 _ROOTED = ("/", "~", "$", "{project_root}")
@@ -53,7 +58,8 @@ def resolve(resources: Iterable[Resource]) -> Resolved:
         elif template := templates.get(wanted):
             origins[name] = Origin(resource, template, deploy(template.spec, resource.spec))
         else:
-            hint = " It is a pipeline." if wanted in pipelines else did_you_mean(wanted, templates)
+            near = templates if len(faults) < _MOST_SUGGESTIONS else ()
+            hint = " It is a pipeline." if wanted in pipelines else did_you_mean(wanted, near)
             faults.append(Fault(resource, ("template",), f"there is no template named '{wanted}'.{hint}"))
     definitions = {name: surroundings.define(origin) for name, origin in origins.items()}
     return Resolved(definitions, surroundings.spec, faults, origins, templates, surroundings)
@@ -95,9 +101,11 @@ def fill(text: str, definition: Definition, data: Mapping[str, str]) -> str:
 
     data = {**tenant_values(definition, definition.get("tenant")), **data}
     try:
-        return Scope(authored(definition), data).text(text)
+        filled = Scope(authored(definition), data).text(text)
     except InputError:
         return text
+    # One copy is kept for each instance of a task.
+    return filled if len(filled) <= len(text) + _MOST_ADDED_TO_A_TITLE else text
 
 
 def provenance(resources: Iterable[Resource], name: str) -> dict[str, str]:
@@ -147,14 +155,13 @@ class Surroundings:
 
     def define(self, origin: Origin) -> Definition:
         resource, template, spec = origin
-        has_hooks = any(resource.spec.get(hook) for hook in HOOKS)
         definition = {
             "timezone": self._timezone,
             **self.given,
             **spec,
             "name": resource.name,
             "labels": template.labels | resource.labels if template else resource.labels,
-            "folder": self.folder(resource if has_hooks else template or resource),
+            "folder": self.folder(template or resource),
         }
         if "schedule" in spec:
             definition["schedule"] = {"timezone": definition["timezone"], **spec["schedule"]}
@@ -171,7 +178,19 @@ class Surroundings:
         definition["tasks"] = self._settle_all(origin, "tasks", legacy)
         if "sensors" in spec:
             definition["sensors"] = self._settle_all(origin, "sensors", legacy)
+        if hooks := {name: self._hook(origin, name, legacy) for name in HOOKS if name in spec}:
+            definition["hooks"] = hooks
         return definition
+
+    def _hook(self, origin: Origin, name: str, legacy: Spec) -> Spec:
+        """As a task, with all that the pipeline hands down to a function."""
+        resource, template, spec = origin
+        place, function = split_function(spec[name])
+        call = {"path" if place.endswith(".py") or "/" in place else "module": place, "function": function}
+        folder = self.folder(resource if name in resource.spec else template or resource)
+        return self._settle(
+            call, "tasks", folder, {key: legacy[key] for key in legacy if key != "serializer"}
+        )
 
     def _for_every_pipeline(self) -> Spec:
         given = {key: self.spec[key] for key in ("entities", "connections", "notify") if self.spec.get(key)}
@@ -262,6 +281,8 @@ def _fill_early(definition: Definition) -> None:
     for key in ("tags", "triggers_on_success"):
         if key in definition:
             definition[key] = [fill(text, definition, {}) for text in definition[key]]
+    if "triggers_on_success" in definition:
+        definition["triggers_on_success"] = list(map(composed, definition["triggers_on_success"]))
     if schedule := definition.get("schedule"):
         schedule["timezone"] = fill(schedule["timezone"], definition, {})
 
@@ -279,11 +300,16 @@ def _workspace_variables(workspace: Spec) -> dict[str, str]:
 def _build_on(lower: dict[str, str], variables: dict[str, str]) -> dict[str, str]:
     """Let `out: "{out}/daily"` extend the Workspace's `out` instead of being a cycle."""
     return {
-        name: text.replace(f"${{{name}}}", f"{{{name}}}").replace(f"{{{name}}}", lower[name])
-        if name in lower
-        else text
+        name: _extended(name, lower[name], text) if name in lower else text
         for name, text in variables.items()
     }
+
+
+def _extended(name: str, lower: str, text: str) -> str:
+    # Further copies would only be further past the limit, which the checks report.
+    enough = MAX_SIZE // (len(lower) or 1) + 1
+    first, *rest = text.replace(f"${{{name}}}", f"{{{name}}}").split(f"{{{name}}}")
+    return lower.join([first, *rest[:enough]])
 
 
 def _defaulted(spec: Spec) -> list[str]:

@@ -118,7 +118,7 @@ def _describe(effect: Effect, old: Definition, new: Definition, now: float) -> N
         effect["next_runs"] = _shift(_fire_times(old, now), _fire_times(new, now))
     if not new:
         return
-    changes = _without_echoes(list(_changes(_as_run(old), _as_run(new))))
+    changes = _without_echoes(list(_changes(_as_run(old), _as_run(new if old else _own(new)))))
     effect["fields"] = _shown(changes)
     effect["paused"] = _shift(old.get("paused", False), new.get("paused", False))
     if old:
@@ -155,8 +155,14 @@ def _users(definition: Definition, variables: list[str]) -> dict[str, list[str]]
 
 
 def _as_run(definition: Definition) -> Spec:
-    spec = {key: value for key, value in definition.items() if key not in ("name", "workspace_variables")}
+    derived = ("name", "workspace_variables", "hooks")
+    spec = {key: value for key, value in definition.items() if key not in derived}
     return spec | {"variables": authored(definition)} if spec else {}
+
+
+def _own(definition: Definition) -> Definition:
+    """What every pipeline gets from the Workspace is no news about a new one."""
+    return definition | {"workspace_variables": {}}
 
 
 def _as_written(side: Side, key: str) -> Spec:
@@ -172,6 +178,8 @@ def _changes(before: Any, after: Any, path: KeyPath = ()) -> Iterator[_Change]:
     if isinstance(before, dict | None) and isinstance(after, dict | None) and (before or after):
         old, new = before or {}, after or {}
         for key in {**new, **old}:
+            if type(value := old.get(key)) is str and value == new.get(key):
+                continue
             # Where the paths of a new or removed pipeline, task or sensor start is no news.
             is_place = key in _PLACES and (not path or (len(path) == 2 and path[0] in ("tasks", "sensors")))
             if (old and new) or not is_place:

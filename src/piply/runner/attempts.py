@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from piply.plan import selection
+from piply.plan import groups, selection
 from piply.plan.definition import Definition
 from piply.plan.graph import Node
 from piply.runner.inputs import Inputs, RunValues, inputs_of
 from piply.runner.lineage import Lineage
-from piply.store import runs, task_runs
+from piply.store import revisions, runs, task_runs
 from piply.store.database import Database
 from piply.store.runs import Run
 from piply.store.task_runs import TaskRun
@@ -44,6 +44,7 @@ class Attempts:
             self._borrowed, outputs = borrowing.load(db, self._inputs["borrowed"])
             self.outputs.update(outputs)
         self._upstream = _upstream_outputs(db, run)
+        self._repository = revisions.repository(db, run.commit_id) if run.commit_id else None
         self._lineage = Lineage(nodes, self.outputs)
 
     def of(self, node: Node, key: str) -> Attempt:
@@ -67,6 +68,8 @@ class Attempts:
             upstream=self._upstream,
             context=context,
             run_id=self._run.id,
+            debug=self._inputs.get("debug"),
+            repository=self._repository,
         )
         if not node.task.get("products"):
             return attempt
@@ -96,8 +99,7 @@ class Attempts:
             return mark
         if task.status == "skipped" and not task.after_failure:
             return {"token": "skipped"}
-        # An ephemeral function runs anew inside each task that needs it.
-        return untracked((not node.task.get("ephemeral") and task.kept_from) or self._run.id)
+        return untracked(self._run.id)
 
     def _is_old(self, position: int) -> bool:
         is_left_out = self.selected is not None and position not in self.selected
@@ -105,9 +107,10 @@ class Attempts:
 
 
 def selected(nodes: list[Node], inputs: Inputs) -> Collection[int] | None:
-    """The positions that a run executes, or None for all."""
+    """The positions that a run executes, or None for all. A task brings its ephemeral functions."""
     if "select" in inputs:
-        return selection.select(nodes, inputs["select"], inputs["exclude"])
+        chosen = selection.select(nodes, inputs["select"], inputs["exclude"])
+        return chosen.union(*(groups.ephemerals(nodes, nodes[position]) for position in chosen))
     return selection.with_upstream(nodes, inputs["task_id"]) if "task_id" in inputs else None
 
 

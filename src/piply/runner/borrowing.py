@@ -51,16 +51,18 @@ def arrange(db: Database, run: Run, definition: Definition) -> Run:
 
 
 def load(db: Database, borrowed: Mapping[str, Sequence[str]]) -> tuple[dict[str, TaskRun], dict[str, Output]]:
-    """The lent tasks, whose `kept_from` is the run that did the work, and their outputs."""
+    """The lent tasks and their outputs."""
     tasks: dict[str, TaskRun] = {}
     outputs: dict[str, Output] = {}
     for run_id, listed in borrowed.items():
         lender, names = runs.find(db, run_id), set(listed)
         if lender is None:
-            raise InputError(f"run {run_id}, which had the output of {listed[0]}, has been deleted")
+            raise InputError(
+                f"run {run_id}, which had the output of {listed[0]}, has been deleted. Start a new run."
+            )
         for task in task_runs.of_run(db, lender.number):
             if task.task_id in names:
-                tasks[task.task_id], task.kept_from = task, task.kept_from or run_id
+                tasks[task.task_id] = task
         outputs |= {
             name: each for name, each in task_runs.outputs(db, lender.number).items() if name in names
         }
@@ -116,8 +118,8 @@ def _refuse_if_needed(
                 (lender.id, lender.template_id)
             ):
                 raise InputError(
-                    f"{node.id} needs the output of {lender.id}, which is not selected, and no successful run "
-                    f"with this tenant and these parameters has it. Add --select '{lender.id}', "
+                    f"{node.id} needs the output of {lender.id}, which is not selected, and no successful "
+                    f"run with this tenant and these parameters has it. Add --select '{lender.id}', "
                     f"or use --select '*{node.id}'."
                 )
 

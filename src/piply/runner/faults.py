@@ -1,6 +1,9 @@
 """The end of a run that the runner cannot go on with. The caller holds a transaction."""
 
+from contextlib import suppress
+
 from piply.errors import PiplyError
+from piply.runner import results
 from piply.runner.streaks import note_outcome
 from piply.store import runs, task_runs
 from piply.store.database import Database
@@ -19,3 +22,5 @@ def write_off(db: Database, run: Run, error: Exception, now: float) -> None:
     reason = storable(reason)
     task_runs.end_unfinished(db, run.number, now, reason)
     note_outcome(db, runs.end(db, run, now, "failed", reason), now)
+    with suppress(Exception):  # its definition may be the very fault
+        results.publish_stored(db, run.id)

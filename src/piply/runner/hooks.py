@@ -3,7 +3,7 @@
 So a hook is supervised, logged and adopted like any task. Its row has a negative position.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
 from typing import Any
 
@@ -12,8 +12,6 @@ from piply.plan.graph import Node
 from piply.runner.progress import Progress
 from piply.runner.results import Results
 from piply.store.task_runs import TaskRun
-
-_CLOSING = {"success": "on_finish", "failed": "on_failure", "interrupted": "on_failure"}
 
 
 class Hooks:
@@ -28,11 +26,11 @@ class Hooks:
 
     @property
     def tasks(self) -> list[TaskRun]:
-        return [stored(self._stages[name].tasks[0]) for name in HOOKS if name in self._stages]
+        return [self._stored(self._stages[name].tasks[0]) for name in HOOKS if name in self._stages]
 
     @property
     def closing(self) -> bool:
-        return not self._stages.keys().isdisjoint(_CLOSING.values())
+        return "on_finish" in self._stages or "on_failure" in self._stages
 
     def stage(self, now: float, *, cancelled: bool) -> Progress | None:
         """What the run has to do now, if anything."""
@@ -43,15 +41,16 @@ class Hooks:
                 self._work.halt(opening.halt_reason or "on_render did not succeed", now)
         if not self._work.finished:
             return self._caught_up(self._work)
-        if cancelled and not self.closing:
+        status = self.before_closing()[0]
+        if cancelled and status != "success" and not self.closing:
             return None
-        closing = self._open(_CLOSING.get(self.before_closing()[0], "on_failure"), now)
+        closing = self._open("on_finish" if status == "success" else "on_failure", now)
         return None if closing is None or closing.finished else closing
 
     def take_changed(self) -> list[TaskRun]:
         changed = self._caught_up(self._work).take_changed()
         for stage in self._stages.values():
-            changed += map(stored, self._caught_up(stage).take_changed())
+            changed += map(self._stored, self._caught_up(stage).take_changed())
         return changed
 
     def before_closing(self) -> tuple[str, str | None]:
@@ -67,6 +66,15 @@ class Hooks:
             return status, f"{reason}; {problem}"
         return status, reason
 
+    def position(self, task: TaskRun) -> int:
+        return HOOKS.index(task.task_id) - len(HOOKS)
+
+    def offered(self, context: Mapping[str, Any], report: Results) -> dict[str, Any]:
+        return offered(self._definition, context, report)
+
+    def _stored(self, task: TaskRun) -> TaskRun:
+        return _moved(task, self.position(task))
+
     def _open(self, name: str, now: float) -> Progress | None:
         if name not in self._stages and name in self._definition["hooks"]:
             self._stages[name] = Progress([self._node(name)], [], now)
@@ -74,6 +82,8 @@ class Hooks:
 
     def _node(self, name: str) -> Node:
         task = self._definition["hooks"][name]
+        if "timeout" in self._definition:
+            task = {**task, "timeout": self._definition["timeout"]}
         return Node(0, name, name, task, self._definition.get("priority", 0), (), None, {}, {})
 
     def _caught_up(self, stage: Progress) -> Progress:
@@ -82,17 +92,13 @@ class Hooks:
         return stage
 
 
-def stored(task: TaskRun) -> TaskRun:
-    return _moved(task, HOOKS.index(task.task_id) - len(HOOKS))
-
-
 def _moved(task: TaskRun, position: int) -> TaskRun:
     moved = copy(task)
     moved.position = position
     return moved
 
 
-def offered(definition: Definition, context: dict[str, Any], report: Results) -> dict[str, Any]:
+def offered(definition: Definition, context: Mapping[str, Any], report: Results) -> dict[str, Any]:
     """The arguments that a hook may ask for."""
     failures = [task for task in (*report["hooks"], *report["tasks"]) if task["error"]]
     traces = [

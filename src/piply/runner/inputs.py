@@ -26,6 +26,13 @@ class Inputs(TypedDict, total=False):
     inherited: Inherited
     task_id: str
     """Run only this task and what it depends on."""
+    select: list[str]
+    exclude: list[str]
+    """Present along with `select`."""
+    borrowed: dict[str, list[str]]
+    """By the run that lends them, the tasks that are left out and whose outputs stand in."""
+    force: bool
+    """No task is up to date."""
     partial: bool
     """A person chose some of the tasks, so success triggers nothing downstream."""
     first_run_id: str

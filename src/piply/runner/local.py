@@ -4,6 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
 
 from piply.errors import PiplyError
 from piply.manifest.resource import Spec
@@ -13,6 +14,9 @@ from piply.supervisor.protocol import Exit, Job
 from piply.tasks.attempt import Attempt
 from piply.tasks.host import Host
 from piply.tasks.prepare import is_slow, prepare
+
+if TYPE_CHECKING:
+    from piply.tasks.incremental import Incremental
 
 
 class LocalExecutor:
@@ -29,6 +33,8 @@ class LocalExecutor:
         self._prepared: deque[Job | Exit] = deque()
         self._exits: deque[Exit] = deque()
         self._only_placed = 0
+        self._incremental: Incremental | None = None
+        self._opening = threading.Lock()
 
     def place(self, task: Spec, unit: str | None = None) -> str:
         if not self._own.alive:
@@ -85,7 +91,7 @@ class LocalExecutor:
             self._hand_over(self._prepared.popleft())
         for supervisor in self._supervisors:
             for exit in supervisor.poll():
-                self._finish(self._attempts[exit.key], exit)
+                self._finish(self._attempts[exit.key], exit, adopted=supervisor is not self._own)
         return [self._exits.popleft() for _ in range(len(self._exits))]
 
     def acknowledge(self, keys: Collection[str]) -> None:
@@ -118,7 +124,8 @@ class LocalExecutor:
                 from piply.store import checkouts
 
                 checkouts.ensure(self._folder, attempt.commit)
-            job = prepare(attempt, self._host)
+            has_products = attempt.task.get("products")
+            job = self._products().prepare(attempt) if has_products else prepare(attempt, self._host)
         except Exception as error:  # a plugin's bug fails its task, not the runner
             return Exit(attempt.key, "failed", _words(error))
         if not isinstance(job, Job):
@@ -137,11 +144,31 @@ class LocalExecutor:
             self._supervised[job.key] = self._own
             self._own.start(job)
 
-    def _finish(self, attempt: Attempt, exit: Exit) -> None:
-        if attempt.task.get("artifacts") and exit.status != "unstarted":
-            self._in_background(lambda: self._exits.append(self._keep_artifacts(attempt, exit)))
+    def _products(self) -> "Incremental":
+        with self._opening:
+            if not self._incremental:
+                from piply.tasks.incremental import Incremental
+
+                self._incremental = Incremental(self._host)
+            return self._incremental
+
+    def _finish(self, attempt: Attempt, exit: Exit, *, adopted: bool) -> None:
+        if (attempt.task.get("artifacts") or attempt.task.get("products")) and exit.status != "unstarted":
+            self._in_background(lambda: self._exits.append(self._wind_up(attempt, exit, adopted)))
         else:
             self._exits.append(exit)
+
+    def _wind_up(self, attempt: Attempt, exit: Exit, adopted: bool) -> Exit:
+        if attempt.task.get("artifacts"):
+            exit = self._keep_artifacts(attempt, exit)
+        try:
+            return (
+                self._products().conclude(attempt, exit, adopted=adopted)
+                if attempt.task.get("products")
+                else exit
+            )
+        except Exception as error:
+            return exit._replace(status="failed", reason=_words(error)) if exit.status == "success" else exit
 
     def _keep_artifacts(self, attempt: Attempt, exit: Exit) -> Exit:
         from piply.tasks import artifacts

@@ -62,6 +62,10 @@ class Progress:
             task.change = self._changes
         return changed
 
+    def count_on_from(self, other: "Progress") -> None:
+        """The stages of one run number their changes and attempts in one sequence."""
+        self._changes, self._starts = max(self._changes, other._changes), max(self._starts, other._starts)
+
     def begin(self, task: TaskRun, place: str, now: float) -> None:
         self._starts += 1
         task.status, task.reason, task.place = "running", None, place

@@ -44,6 +44,14 @@ class ReadyQueue:
     def open_run(self, run: int, slots: int) -> None:
         self._runs[run] = _RunShare(slots)
 
+    def reopen_run(self, run: int) -> None:
+        """For a hook, after a halt may have closed the run. The tickets from before must not come back."""
+        if run not in self._runs:
+            for heap in self._lanes.values():
+                heap[:] = sorted(ticket for ticket in heap if ticket.run != run)
+            self._delayed = sorted(entry for entry in self._delayed if entry[1].run != run)
+            self.open_run(run, 1)
+
     def close_run(self, run: int) -> None:
         """Drop the run's tickets. Those of its tasks that still run must each be released."""
         self._runs.pop(run, None)

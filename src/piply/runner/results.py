@@ -3,9 +3,11 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -19,6 +21,8 @@ from piply.store.runs import Run
 from piply.store.task_runs import TaskRun
 
 FILE_NAME = "run_results.json"
+_OPENING = '{"schema_version": 1, "run_id": '
+_AT_ONCE = 2000
 _FAILED = ("failed", "interrupted")
 
 
@@ -96,33 +100,61 @@ def document(
 
 
 def write(folder: str, results: Results) -> None:
-    """A reader finds the whole file or none."""
+    for _ in _writing(folder, {**results, "tasks": []}, [results["tasks"]]):
+        pass
+
+
+def _writing(folder: str, results: Results, batches: Iterable[list[TaskResult]]) -> Iterator[None]:
+    """Pauses between batches of tasks. A reader finds the whole file or none."""
     os.makedirs(folder, exist_ok=True)
     unfinished = f"{folder}/.{FILE_NAME}.{os.urandom(4).hex()}"
+    head = json.dumps({key: value for key, value in results.items() if key != "tasks"})
     try:
-        with open(unfinished, "xb") as file:
-            file.write(json.dumps(results, check_circular=False).encode() + b"\n")
+        with open(unfinished, "x", encoding="ascii") as file:
+            file.write(f'{head[:-1]}, "tasks": [')
+            for number, batch in enumerate(batches):
+                if number:
+                    yield
+                file.write(", " * bool(number) + json.dumps(batch, check_circular=False)[1:-1])
+            file.write("]}\n")
+        _make_way(f"{folder}/{FILE_NAME}")
         os.replace(unfinished, f"{folder}/{FILE_NAME}")
-    except OSError:
+    except BaseException:
         with suppress(OSError):
             os.unlink(unfinished)
         raise
 
 
+def _make_way(path: str) -> None:
+    """A task may have left a file of this name, as dbt does. That becomes `run_results.2.json`."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            is_ours = file.read(len(_OPENING)) == _OPENING.encode()
+        if not is_ours:
+            from piply.tasks.artifacts import claim
+
+            os.replace(path, claim(Path(path)))
+
+
 def of_run(db: Database, run: Run, nodes: Sequence[Node], tasks: Iterable[TaskRun]) -> Results:
-    declared = resources.find(db, f"pipeline/{run.pipeline_id}")
-    is_file = declared and (run.commit_id or not declared.file.startswith("<"))
-    caller = str(db.folder.locate(declared.file, run.commit_id)) if declared and is_file else None
+    file = resources.file_of(db, f"pipeline/{run.pipeline_id}")
+    caller = str(db.folder.locate(file, run.commit_id)) if file and file != "-" else None
     times = run.started_at, run.ended_at
     return document(
         run.id, run.pipeline_id, (run.status, run.reason), times, caller, nodes, tasks, _Logs(db, run).of
     )
 
 
-def publish(db: Database, run: Run, nodes: Sequence[Node], tasks: Iterable[TaskRun]) -> None:
-    """Call it in the transaction that ends the run: whoever sees the end then finds the file."""
+def publishing(db: Database, run: Run, nodes: Sequence[Node], tasks: Sequence[TaskRun]) -> Iterator[None]:
+    """Exhaust it before the run's end is committed: whoever sees the end then finds the file."""
+    own, log_of = [task for task in tasks if task.position >= 0], _Logs(db, run).of
+    batches = (
+        [_task(task, nodes, log_of(task)) for task in own[start : start + _AT_ONCE]]
+        for start in range(0, len(own), _AT_ONCE)
+    )
     try:
-        write(f"{db.folder.runs}/{run.id}/artifacts", of_run(db, run, nodes, tasks))
+        head = of_run(db, run, nodes, [task for task in tasks if task.position < 0])
+        yield from _writing(f"{db.folder.runs}/{run.id}/artifacts", head, batches)
     except OSError as error:
         message = f"{FILE_NAME} of run {run.id} could not be written: {error.strerror}"
         events.record(
@@ -135,7 +167,9 @@ def publish_stored(db: Database, run_id: str) -> None:
     run = runs.get(db, run_id)
     if run.ended_at is not None and not db.in_memory:
         tasks = task_runs.of_run(db, run.number, hooks=True)
-        publish(db, run, graph.expand(pipelines.definition(db, run.definition)) if tasks else [], tasks)
+        nodes = graph.expand(pipelines.definition(db, run.definition)) if tasks else []
+        for _ in publishing(db, run, nodes, tasks):
+            pass
 
 
 def cancel(db: Database, run: Run, now: float, reason: str) -> None:
@@ -175,18 +209,23 @@ class _Logs:
 
     def __init__(self, db: Database, run: Run) -> None:
         self._folder = f"{db.folder.runs}/{run.id}"
+        self._notes: dict[str, str] = {}
+
+    @cached_property
+    def _present(self) -> set[str]:
         os.makedirs(self._folder, exist_ok=True)
-        self._present = set(os.listdir(self._folder))
+        return set(os.listdir(self._folder))
 
     def of(self, task: TaskRun) -> str | None:
         if (name := f"{task.position}.{task.attempt}.log") in self._present:
             return f"{self._folder}/{name}"
         if not (task.failed or task.status == "skipped"):
             return None
-        path = f"{self._folder}/{task.position}.0.log"  # no attempt has this number
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(f"{task.task_id} {task.status}: {task.reason}\n")
-        return path
+        # One failure may skip 50,000 tasks, which then share a file.
+        if (note := f"{task.status}: {task.reason}\n") not in self._notes:
+            self._notes[note] = f"{self._folder}/{task.position}.0.log"  # no attempt has this number
+            Path(self._notes[note]).write_text(note, encoding="utf-8", errors="backslashreplace")
+        return self._notes[note]
 
 
 def _moment(instant: float | None) -> str | None:

@@ -5,6 +5,7 @@ after the commit that records them, so none starts twice, whenever this process 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -185,7 +186,9 @@ class Runner:
         for run_id, cancel_reason in runs.owned_and_running(self._db, self.owner.name).items():
             if active := known.get(run_id):
                 active.run = active.run._replace(cancel_reason=cancel_reason)
-                if active.reason_to_halt(now) and not active.progress.halt_reason:
+                if active.progress.finished or (
+                    active.reason_to_halt(now) and not active.progress.halt_reason
+                ):
                     self._touched[active.run.number] = active
             else:
                 with self._contained(run := runs.get(self._db, run_id), now):
@@ -224,12 +227,13 @@ class Runner:
         active = self._runs[run.number] = self._touched[run.number] = ActiveRun(self._db, run, now)
         self._queue.open_run(run.number, limits.run_slots(active.definition))
         self._survey_by(active.deadline, now)
-        running = [task for task in active.progress.tasks if task.status == "running"]
-        for task in running:
+        by_place = defaultdict(list)
+        for task in (task for task in active.progress.tasks if task.status == "running"):
             flight = self._flights[active.key(task)] = _Flight(active, task)
             self._queue.occupy(run.number, _lane(flight))
-        for place in {task.place for task in running if task.place}:
-            self._executor.adopt([active.attempt(task) for task in running if task.place == place], place)
+            by_place[task.place].append(task)
+        for place in filter(None, by_place):
+            self._executor.adopt([active.attempt(task) for task in by_place[place]], place)
 
     def _advance(self, active: ActiveRun, now: float) -> None:
         progress, number = active.progress, active.run.number
@@ -243,10 +247,20 @@ class Runner:
         for unit in active.take_finished_groups():
             self._executor.dismiss(unit)
         if progress.finished:
+            self._move_on(active, now)
+
+    def _move_on(self, active: ActiveRun, now: float) -> None:
+        number = active.run.number
+        if active.next_stage(now):
+            self._queue.reopen_run(number)
+            self._touched[number] = active
+        elif active.write_results(now):
             self._queue.close_run(number)
             del self._runs[number]
             active.save()  # a downstream run reads the outputs as it starts
             active.end(now)
+        else:
+            self.survey_soon()  # a huge run's results take several turns, so that no other run waits
 
     def _begin(self, ticket: Ticket, now: float) -> _Flight:
         active = self._runs[ticket.run]

@@ -65,7 +65,7 @@ class Sharing:
             process=process.pid if process and lost != unstored else None,
             last=self._is_last(position, unit),
             wanted_by=self._outsider(position, unit),
-            leaf=not self._dependents[position],
+            leaf=not self._dependents[position] or bool(self._nodes[position].task.get("products")),
         )
         return attempt._replace(inner=inner, member=member or None)
 

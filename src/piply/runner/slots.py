@@ -10,6 +10,7 @@ from operator import itemgetter
 from piply.manifest.resource import Spec
 from piply.plan import schedule
 from piply.plan.schedule import Slots
+from piply.runner import results
 from piply.runner.submit import submit
 from piply.store import events, locks, pipelines, runs, sensors, slots
 from piply.store.database import Database
@@ -195,7 +196,7 @@ class _Ledger:
             superseded = sorted([*running, *waiting], key=itemgetter(1))[: excess + 1]
         reason = f"a newer slot took its place (overlap: {overlap})"
         for run_id, slot in superseded:
-            runs.cancel(self.db, runs.get(self.db, run_id), self.now, reason)
+            results.cancel(self.db, runs.get(self.db, run_id), self.now, reason)
             self._miss_one(slot, reason)
 
     def _queue(self, pipeline: Pipeline, slot: float) -> None:

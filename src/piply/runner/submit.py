@@ -35,11 +35,10 @@ def submit(
         inputs["sensor"] = sensor
         if sensor.get("task_id"):
             inputs["task_id"] = sensor["task_id"]
-    named_tenant = tenant_id or params.get("tenant_id") or params.get("tenant")
     logical_time = parent.logical_time if parent else scheduled_for
     run = Run(
         number=0,
-        id=_new_id(),
+        id=new_id(),
         pipeline_id=pipeline.name,
         definition=pipeline.definition,
         revision=pipeline.revision,
@@ -51,13 +50,17 @@ def submit(
         try_number=1,
         retry_of=None,
         parent_run_id=parent.id if parent else None,
-        tenant_id=named_tenant or pipelines.tenant(db, pipeline.definition),
+        tenant_id=named_tenant(tenant_id, params) or pipelines.tenant(db, pipeline.definition),
         inputs=json.dumps(inputs),
         owner=owner,
         not_before=None,
         created_at=now,
     )
-    return _queue(db, run)
+    return _queue(db, _with_loans(db, run) if "select" in inputs else run)
+
+
+def named_tenant(tenant_id: str | None, params: Mapping[str, str]) -> str | None:
+    return tenant_id or params.get("tenant_id") or params.get("tenant")
 
 
 def resubmit(
@@ -75,7 +78,7 @@ def resubmit(
     """Queue the next try of a finished run, with its definition unless `latest` gives another."""
     run = earlier._replace(
         **Run._field_defaults,  # all that came of the earlier try
-        id=_new_id(),
+        id=new_id(),
         trigger="retry",
         by_person=by_person,
         try_number=earlier.try_number + 1,
@@ -87,7 +90,19 @@ def resubmit(
     )
     if latest:
         run = run._replace(definition=latest.definition, revision=latest.revision, commit_id=latest.commit_id)
+    if "select" in inputs_of(run):
+        run = _with_loans(db, run, anew=bool(latest))
     return _queue(db, run)
+
+
+def _with_loans(db: Database, run: Run, *, anew: bool = True) -> Run:
+    """A retry sees what the first try saw, so it keeps that try's lenders, which must still be there."""
+    from piply.runner import borrowing
+
+    if anew:
+        return borrowing.arrange(db, run, pipelines.definition(db, run.definition))
+    borrowing.load(db, inputs_of(run)["borrowed"])
+    return run
 
 
 def _retry_inputs(earlier: Run, mode: str, rerun: str | None) -> Inputs:
@@ -97,6 +112,7 @@ def _retry_inputs(earlier: Run, mode: str, rerun: str | None) -> Inputs:
         inputs.pop("rerun", None)
     if mode == "startover":
         inputs.pop("first_run_id", None)
+        inputs["force"] = True
         return inputs
     inputs.setdefault("first_run_id", earlier.id)
     inputs.setdefault("resume_from", earlier.id)  # a try that never started passes on what it would have kept
@@ -132,5 +148,5 @@ def _queue(db: Database, run: Run) -> Run:
     return runs.insert(db, run)
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return "".join(_ID_LETTERS[byte % 32] for byte in os.urandom(12))

@@ -56,6 +56,11 @@ class Record:
 Records = dict[str, Record]
 
 
+def file_of(db: Database, key: str) -> str | None:
+    file: str | None = db.value("SELECT file FROM resources WHERE key = ?", [key])
+    return file
+
+
 def current(db: Database) -> Records:
     return {row[0]: Record(*row) for row in db.rows("SELECT * FROM resources ORDER BY key")}
 

@@ -120,7 +120,8 @@ class Stamps:
                 [stamp.doubt, stamp.body, stamp.pickle, stamp.attempt],
             )
             self._rows(
-                "DELETE FROM stamps WHERE attempt = ?1 AND NOT EXISTS (SELECT 1 FROM products WHERE attempt = ?1)",
+                """DELETE FROM stamps WHERE attempt = ?1
+                   AND NOT EXISTS (SELECT 1 FROM products WHERE attempt = ?1)""",
                 [stamp.attempt],
             )
         return rows[0][0] if rows else _OVERLAP

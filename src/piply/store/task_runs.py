@@ -95,13 +95,19 @@ def _task(row: tuple[Any, ...]) -> TaskRun:
     return task
 
 
-def of_run(db: Database, run_number: int, *, changed_after: int = -1) -> list[TaskRun]:
-    rows = db.rows("SELECT * FROM task_runs WHERE run = ? AND change > ?", [run_number, changed_after])
+def of_run(db: Database, run_number: int, *, changed_after: int = -1, hooks: bool = False) -> list[TaskRun]:
+    """In order of position. Hooks have negative ones."""
+    rows = db.rows(
+        "SELECT * FROM task_runs WHERE run = ? AND change > ? AND (position >= 0 OR ?)",
+        [run_number, changed_after, hooks],
+    )
     return list(map(_task, rows))
 
 
 def find(db: Database, run_number: int, task_id: str) -> TaskRun | None:
-    row = db.row("SELECT * FROM task_runs WHERE run = ? AND task_id = ?", [run_number, task_id])
+    row = db.row(
+        "SELECT * FROM task_runs WHERE run = ? AND task_id = ? ORDER BY position DESC", [run_number, task_id]
+    )
     return _task(row) if row else None
 
 
@@ -119,9 +125,19 @@ def running_by_lane(
 ) -> list[tuple[str | None, str | None, int]]:
     """How many tasks run in each pool and queue."""
     return db.rows(
-        """SELECT pool, queue, count(*) FROM task_runs INDEXED BY running_tasks CROSS JOIN runs ON number = run
+        """SELECT pool, queue, count(*)
+           FROM task_runs INDEXED BY running_tasks CROSS JOIN runs ON number = run
            WHERE task_runs.status = 'running' AND (?1 IS NULL OR owner IS NOT ?1) GROUP BY pool, queue""",
         [except_owner],
+    )
+
+
+def lanes(db: Database, owner: str | None, status: str) -> list[tuple[str, str | None, str | None]]:
+    """The run, pool and queue of an owner's tasks that have this status."""
+    return db.rows(
+        """SELECT DISTINCT id, pool, queue FROM runs CROSS JOIN task_runs ON run = number
+           WHERE runs.status = 'running' AND owner IS ? AND task_runs.status = ?""",
+        [owner, status],
     )
 
 

@@ -40,6 +40,7 @@ class Member(TypedDict):
     """The pid whose memory it counts on. Without that process the attempt is `unstarted`."""
     last: bool
     leaf: bool
+    """Its value may be wanted after the run: nothing depends on it, or it has products."""
     wanted_by: str | None
     """A task outside the group, for which its value must be stored."""
 
@@ -60,6 +61,8 @@ class Extras(TypedDict, total=False):
     unserializer: list[Any]
     debug: str
     """`later`, or the socket in the state folder at which a terminal waits."""
+    offered: Mapping[str, Any]
+    """Arguments that a hook gets if it asks for them."""
 
 
 class Call(NamedTuple):

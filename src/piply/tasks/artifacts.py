@@ -9,6 +9,7 @@ from pathlib import Path
 
 from piply.errors import PiplyError
 from piply.tasks.attempt import Attempt
+from piply.tasks.globs import patterns
 from piply.tasks.host import Host
 from piply.tasks.prepare import scope_of, working_folder
 
@@ -58,21 +59,9 @@ def claim(path: Path) -> Path:
 
 
 def _matches(attempt: Attempt, host: Host, cwd: str) -> Iterator[Path]:
-    data = {
-        "project_root": str(host.folder.project),
-        "artifacts_dir": host.artifacts(str(attempt.data["run_id"])),
-        **attempt.data,
-    }
-    # A `*` or `[` in a parameter or a folder's name is not a wildcard.
-    literal: dict[str, str | list[str]] = {
-        name: glob.escape(value) if isinstance(value, str) else [*map(glob.escape, value)]
-        for name, value in data.items()
-    }
-    scope = scope_of(attempt._replace(data=literal), host)
-    for template in attempt.task["artifacts"]:
-        for pattern in scope.words(template):
-            for match in glob.iglob(os.path.expanduser(pattern), root_dir=cwd, recursive=True):
-                yield from _files(Path(os.path.normpath(os.path.join(cwd, match))))
+    for pattern in patterns(attempt, host, attempt.task["artifacts"]):
+        for match in glob.iglob(os.path.expanduser(pattern), root_dir=cwd, recursive=True):
+            yield from _files(Path(os.path.normpath(os.path.join(cwd, match))))
 
 
 def _files(path: Path) -> Iterator[Path]:

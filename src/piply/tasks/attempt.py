@@ -35,3 +35,10 @@ class Attempt(NamedTuple):
     """Attempts of the functions that may run inside this one."""
     ephemerals: Sequence[str] = ()
     live: Sequence[Live] = ()
+    basis: Sequence[Any] = ()
+    """For a task with products: the fields of a `fresh.basis.Basis`."""
+    force: bool = False
+    offered: Mapping[str, Any] | None = None
+    """For a hook: the arguments that it may ask for."""
+    repository: str | None = None
+    """Where `commit` came from, without credentials."""

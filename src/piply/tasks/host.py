@@ -72,7 +72,9 @@ class Host:
         for values in files:
             for name, value in values.items():
                 hidden.update(_sensitive(name, value), _sensitive(name, environment[name]))
-        return HostScope(authored, data, outputs, base, environment, backends, connections, hidden)
+        scope = HostScope(authored, data, outputs, base, environment, backends, connections, hidden)
+        scope.env_files = files
+        return scope
 
     def _required_file(self, recorded: str, commit: str | None) -> Mapping[str, str]:
         path = self.locate(os.path.expanduser(recorded), commit)
@@ -106,6 +108,8 @@ class HostScope(Scope):
         """The folder that relative paths start from."""
         self.hidden = hidden
         """What to mask. It grows as secrets are read."""
+        self.env_files: Sequence[Mapping[str, str]] = ()
+        """What each `.env` and `env_file` declares."""
         self._host_environment = environment
         self._backends = secrets
         self._fetched: dict[str, str] = {}

@@ -2,24 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from piply.errors import InputError, PiplyError
-from piply.fresh.basis import Mark
-from piply.fresh.ledger import Ledger, Verdict
-from piply.supervisor.protocol import Exit, Job, Output
+from piply.fresh.ledger import Ledger, Outlook, Work
+from piply.supervisor.protocol import Exit, Job
 from piply.tasks.attempt import Attempt
 from piply.tasks.host import Host, HostScope
 from piply.tasks.ingredients import Ingredients
 from piply.tasks.prepare import Skip, prepare, scope_of, unmet_condition
-
-
-class Outlook(NamedTuple):
-    reasons: list[str]
-    """Why it would run. Without any it is up to date, and has a mark."""
-    diff: str = ""
-    mark: Mark | None = None
-    output: Output | None = None
 
 
 class Incremental:
@@ -37,7 +27,7 @@ class Incremental:
         with self._scope(attempt) as scope:
             if skip := unmet_condition(attempt.task, scope):
                 return skip
-            verdict = self._judge(attempt, scope)
+            verdict = self._ledger.judge(self._work(attempt, scope))
             if not (verdict.reasons or attempt.force):
                 made = self._ledger.reuse(verdict, f"runs/{attempt.key}.pickle")
                 details = {**made.details, "fresh": made.mark}
@@ -52,8 +42,8 @@ class Incremental:
         if exit.status != "success":
             self._ledger.abandon(attempt.key, exit.status)
             return exit
-        with self._scope(attempt) as scope:
-            try:
+        try:
+            with self._scope(attempt) as scope:
                 mark = self._ledger.finish(
                     attempt.key,
                     Ingredients(attempt, self._host, scope).products(self._ledger.digests),
@@ -61,23 +51,21 @@ class Incremental:
                     {name: value for name, value in exit.details.items() if name.startswith("func_")},
                     unwatched_since=exit.ended_at if adopted else None,
                 )
-            except BaseException:
-                self._ledger.abandon(attempt.key, "failed")
-                raise
+        except BaseException:
+            self._ledger.abandon(attempt.key, "failed")
+            raise
         return exit._replace(details={**exit.details, "fresh": mark})
 
     def outlook(self, attempt: Attempt) -> Outlook:
         """What `prepare` would find, without a change to anything."""
         with self._scope(attempt) as scope:
-            verdict = self._judge(attempt, scope)
-            if verdict.reasons:
-                diff = "\n".join(self._ledger.diffs(verdict))
-                return Outlook([*map(scope.mask, verdict.reasons)], scope.mask(diff))
-            made = self._ledger.reuse(verdict)
-            return Outlook([], "", made.mark, made.output)
+            outlook = self._ledger.outlook(self._work(attempt, scope))
+            return outlook._replace(
+                reasons=[*map(scope.mask, outlook.reasons)], diff=scope.mask(outlook.diff)
+            )
 
-    def _judge(self, attempt: Attempt, scope: HostScope) -> Verdict:
-        return self._ledger.judge(Ingredients(attempt, self._host, scope).work(self._ledger.digests))
+    def _work(self, attempt: Attempt, scope: HostScope) -> Work:
+        return Ingredients(attempt, self._host, scope).work(self._ledger.digests)
 
     @contextmanager
     def _scope(self, attempt: Attempt) -> Iterator[HostScope]:

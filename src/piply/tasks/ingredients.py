@@ -14,18 +14,19 @@ from piply.fresh.code import Code, Entry, plain_sql, survey
 from piply.fresh.files import Digests
 from piply.fresh.ledger import Work
 from piply.fresh.products import File, Product
+from piply.manifest.resource import Spec
 from piply.plan.substitution.template import Placeholder, as_text, parse
 from piply.tasks.attempt import Attempt
 from piply.tasks.globs import patterns
 from piply.tasks.host import Host, HostScope
 from piply.tasks.launch import existing_file
-from piply.tasks.prepare import working_folder
+from piply.tasks.prepare import WITHOUT_CONTEXT, working_folder
 
 # These decide whether, when and where a task runs, and never what it makes.
 _INCIDENTAL = frozenset({
-    "title", "description", "tags", "depends_on", "entities", "enabled", "pool", "priority", "retry", "timeout",
-    "kill_grace_period", "on_upstream_failure", "run_if", "allow_failure", "artifacts", "group", "queue",
-    "preload", "dotenv", "env_file",
+    "title", "description", "tags", "depends_on", "entities", "enabled", "pool", "priority", "retry",
+    "timeout", "kill_grace_period", "on_upstream_failure", "run_if", "allow_failure", "artifacts", "group",
+    "queue", "preload", "dotenv", "env_file",
 })  # fmt: skip
 _NEW_IN_EACH_RUN = frozenset({"run_id", "task_run_id", "ts", "ts_nodash", "artifacts_dir"})
 _SHELL_STATE = frozenset({"_", "PWD", "OLDPWD", "SHLVL"})
@@ -39,6 +40,9 @@ class Ingredients:
     def work(self, digests: Digests) -> Work:
         inputs, doubt = self._inputs()
         settings = {**self._definition(), **self._variables()}
+        settings["the tenant"] = self._attempt.context["tenant_id"]
+        if self.code.takes_context or _is_handed_its_context(self._task):
+            settings |= {f"the parameter {name}": value for name, value in self._parameters().items()}
         if self.code.takes_context:
             settings |= self._context()
         if self._is_prompted_by_trigger(settings):
@@ -50,7 +54,7 @@ class Ingredients:
             inputs,
             self._scope.base,
             Basis(*self._attempt.basis),
-            self.code.doubt or doubt,
+            self.code.doubt or doubt or self._shared_table(),
         )
 
     def products(self, digests: Digests) -> list[Product]:
@@ -120,6 +124,15 @@ class Ingredients:
         doubts = (f"its input {pattern} matches no file" for pattern in found if not found[pattern])
         return set().union(*found.values()), next(map(self._scope.mask, doubts), None)
 
+    def _shared_table(self) -> str | None:
+        """Each worker has stamps of its own, and a table's shape would not betray another's writing."""
+        is_shared = "queue" in self._task and any(isinstance(each, dict) for each in self._task["products"])
+        return "another worker may have written to its table" if is_shared else None
+
+    def _parameters(self) -> dict[str, str]:
+        given = self._attempt.context["params"]
+        return {name: json.dumps(given[name], sort_keys=True) for name in given}
+
     def _definition(self) -> dict[str, object]:
         """Its keys as they were written, and the value of each placeholder in them or in its SQL."""
         keys = {key: value for key, value in self._task.items() if key not in _INCIDENTAL}
@@ -138,7 +151,7 @@ class Ingredients:
 
     def _variables(self) -> dict[str, object]:
         """The environment variables that a file declares, or that its code names."""
-        names = self._environment.keys() & self._scope.declared.union(self.code.words) - _SHELL_STATE
+        names = (self._environment.keys() & self.code.words.union(*self._scope.env_files)) - _SHELL_STATE
         return {f"the variable {name}": self._environment[name] for name in sorted(names)}
 
     def _context(self) -> dict[str, object]:
@@ -147,11 +160,15 @@ class Ingredients:
         visible = {**self._scope.variables(), **attempt.context}
         # A variable that is made of a run's own values is new in each run too.
         passing = [str(attempt.data[name]) for name in unused & attempt.data.keys()]
+
+        def is_passing(name: str, value: Any) -> bool:
+            return name in attempt.authored and any(each in str(value) for each in passing)
+
         settings: dict[str, object] = {
             f"{name} in its context": json.dumps(value, sort_keys=True)
             for name, value in visible.items()
-            if name in self.code.words
-            or not (name in unused or (name in attempt.authored and any(each in value for each in passing)))
+            if name not in ("params", "tenant_id")
+            and (name in self.code.words or not (name in unused or is_passing(name, value)))
         }
         if attempt.upstream is not None:
             settings["what triggered the run"] = attempt.run_id
@@ -178,6 +195,11 @@ class Ingredients:
         template = parse(text)
         values = ((hole, self._value(hole)) for hole in template.holes)
         return template.fill(hole.written if value is None else as_text(value) for hole, value in values)
+
+
+def _is_handed_its_context(task: Spec) -> bool:
+    """A process gets it in its environment, where a program that piply cannot read may look."""
+    return "function" not in task and task["type"] not in WITHOUT_CONTEXT
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -25,7 +25,7 @@ _MODULES = {
     "sql": "sql",
     "notebook": "notebook",
 }
-_WITHOUT_CONTEXT = frozenset({"api", "webhook", "email", "ssh", "sql"})
+WITHOUT_CONTEXT = frozenset({"api", "webhook", "email", "ssh", "sql"})
 
 
 class Skip(NamedTuple):
@@ -33,9 +33,10 @@ class Skip(NamedTuple):
 
 
 def is_slow(attempt: Attempt) -> bool:
-    """Whether `prepare` may block: on a secrets manager, an environment's build or a plugin."""
+    """Whether `prepare` may block: on a secrets manager, an environment's build, a plugin or products."""
     return (
-        isinstance(attempt.task.get("python"), dict)
+        bool(attempt.task.get("products"))
+        or isinstance(attempt.task.get("python"), dict)
         or attempt.task["type"] not in _MODULES
         or any(backend["backend"] not in LISTED_BACKENDS for backend in attempt.secrets)
         or any(map(is_slow, attempt.inner))
@@ -66,12 +67,12 @@ def prepare(attempt: Attempt, host: Host) -> Job | Skip | Exit:
     """Raises PiplyError, with a masked message, if the task cannot start."""
     scope = scope_of(attempt, host)
     try:
-        return _unmet_condition(attempt.task, scope) or _deferred(attempt) or _job(attempt, host, scope)
+        return unmet_condition(attempt.task, scope) or _deferred(attempt) or _job(attempt, host, scope)
     except (PiplyError, OSError) as error:
         raise InputError(scope.mask(str(error))) from None
 
 
-def _unmet_condition(task: Spec, scope: HostScope) -> Skip | None:
+def unmet_condition(task: Spec, scope: HostScope) -> Skip | None:
     if "run_if" not in task:
         return None
     from piply.plan.conditions import holds
@@ -105,7 +106,7 @@ def _job(attempt: Attempt, host: Host, scope: HostScope) -> Job:
     env = scope.process_environment(task.get("env", {}))
     env.update(PIPLY_RUN_ID=attempt.run_id, PIPLY_TASK_ID=str(attempt.data["task_id"]), PWD=cwd)
     action = _module(task["type"]).action(Launch(attempt, host, scope, cwd, env))
-    context = Context() if task["type"] in _WITHOUT_CONTEXT else build_context(attempt, scope)
+    context = Context() if task["type"] in WITHOUT_CONTEXT else build_context(attempt, scope)
     limits = task.get("timeout"), task.get("kill_grace_period", GRACE_SECONDS)
     inner = [_inner_job(each, host) for each in attempt.inner]
     secrets = sorted(scope.hidden.union(*(job.secrets for job in inner)))

@@ -64,6 +64,8 @@ def _extras(launch: Launch, import_paths: list[str]) -> Extras:
         extras["serializer"] = function_named(task["serializer"], scope, import_paths)
     if "unserializer" in task:
         extras["unserializer"] = function_named(task["unserializer"], scope, import_paths)
+    if attempt.offered:
+        extras["offered"] = attempt.offered
     if attempt.debug:
         extras["debug"] = attempt.debug
         # A saved frame may hold any part of the environment.

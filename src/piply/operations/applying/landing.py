@@ -9,7 +9,7 @@ from piply.operations.applying.snapshot import Commit
 from piply.operations.applying.transition import WRITES, Transition, pipeline_names
 from piply.plan import entities
 from piply.plan.definition import Definition
-from piply.runner import slots
+from piply.runner import results, slots
 from piply.store import definitions, events, resources, revisions, runs, settings
 from piply.store.database import Database
 
@@ -87,7 +87,7 @@ def _write_pipelines(
     slots.after_change(db, names, now)
     for name in pruned:
         for run in runs.active(db, name, "queued"):
-            runs.cancel(db, run, now, f"its pipeline was pruned in revision {number}")
+            results.cancel(db, run, now, f"its pipeline was pruned in revision {number}")
     if step.checkout or step.before.checkout:
         _point_at_checkout(db, step, number)
 

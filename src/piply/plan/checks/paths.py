@@ -1,11 +1,10 @@
 """The files that have to exist. This layer reads none, so the caller looks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from piply.manifest.resource import Fault, KeyPath, Resource
-from piply.manifest.scalars import split_function
+from piply.manifest.resource import Fault, KeyPath, Resource, Spec
 from piply.plan.checks.blame import author
-from piply.plan.definition import HOOKS, Definition, Resolved, recorded
+from piply.plan.definition import Definition, Resolved, recorded
 
 _RUN_A_FILE = ("python", "cli", "sql", "notebook")
 
@@ -20,8 +19,7 @@ def scripts(
     seen = set()
     for name in filter(resolved.definitions.__contains__, names):
         for place, folder, written in _named(resolved.definitions[name]):
-            # A path with a placeholder is known only when its task starts.
-            if "{" in written or written.startswith(("~", "$")):
+            if not _is_fixed(written):
                 continue
             resource, place = author(resolved, resolved.origins[name], place)
             if (key := (id(resource), place, folder)) not in seen:
@@ -31,11 +29,23 @@ def scripts(
                 yield path, Fault(resource, place, f"{owner} has a missing script: {path} does not exist.")
 
 
+def query_files(tasks: Mapping[str, Spec]) -> Iterator[tuple[str, str]]:
+    """Each `sql` task that reads a file, and the file's recorded path."""
+    for name, task in tasks.items():
+        if task["type"] == "sql" and "path" in task and task.get("enabled", True) and _is_fixed(task["path"]):
+            yield name, recorded(task["folder"], task["path"])
+
+
+def _is_fixed(path: str) -> bool:
+    """A path with a placeholder is known only when its task starts."""
+    return "{" not in path and not path.startswith(("~", "$"))
+
+
 def _named(definition: Definition) -> Iterator[tuple[KeyPath, str, str]]:
     """Each file that holds code: where it is named, the folder that it starts from, and its path."""
-    for hook in HOOKS:
-        if hook in definition and (file := split_function(definition[hook])[0]).endswith(".py"):
-            yield (hook,), definition["folder"], file
+    for name, hook in definition.get("hooks", {}).items():
+        if "path" in hook:
+            yield (name,), hook["folder"], hook["path"]
     for name, task in definition["tasks"].items():
         if "path" in task and task["type"] in _RUN_A_FILE and task.get("enabled", True):
             yield ("tasks", name, "path"), task["folder"], task["path"]

@@ -47,6 +47,7 @@ def rehearse() -> None:
     script = os.path.join(os.path.dirname(__file__), "understudy.py")
     request = SimpleNamespace(function="act", module=None, path=script, args=(), kwargs={}, import_paths=())
     vars(request).update(cwd=".", env={}, unset=(), mark=None, bytecode={}, state="", output_file="")
+    request.extras = {}
     path, argv = sys.path[:], sys.argv[:]
     with open(os.devnull, "wb") as nobody:
         for _ in range(_REHEARSALS):
@@ -105,6 +106,8 @@ class Call:
         if sources.unsaved:
             self._tell("bytecode", sources.unsaved)
         self._tell("details", functions.describe(function))
+        if "offered" in request.extras:
+            request.kwargs.update(functions.asked_for(function, request.extras["offered"]))
         if functions.wants_context(function, len(request.args), request.kwargs):
             request.kwargs["context"] = self._context()
         try:

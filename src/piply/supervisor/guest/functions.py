@@ -11,7 +11,7 @@ from . import sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection
+    from collections.abc import Collection, Mapping
     from typing import Any
 
 _MOST_WRAPPERS = 100
@@ -73,6 +73,15 @@ def wants_context(function: Any, positional: int, keywords: Collection[str]) -> 
     parameter = signature.parameters.get("context")
     by_name = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
     return parameter is not None and parameter.kind in by_name and "context" not in filled
+
+
+def asked_for(function: Any, offered: Mapping[str, Any]) -> dict[str, Any]:
+    """The offered arguments that it names, or all of them if it takes `**kwargs`."""
+    import inspect
+
+    parameters = inspect.signature(function).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return {name: value for name, value in offered.items() if takes_any or name in parameters}
 
 
 def describe(function: Any) -> dict[str, Any]:
