@@ -55,6 +55,31 @@ def test_a_dead_owner_never_blocks_a_later_run(piply):
     assert [run["status"] for run in piply.json("runs")] == ["success", "success"]
 
 
+def test_a_command_takes_over_only_the_runs_that_block_its_own(piply):
+    def needing_a_token(name, **keys):
+        tasks = {"long": shell(gate(name), **keys), "next": shell('test -n "$TOKEN"', "long")}
+        return manifest(name, tasks=tasks)
+
+    piply.apply(
+        manifest("all", "Workspace", pools={"one": 1, "two": 2}),
+        needing_a_token("apart", pool="two"),
+        needing_a_token("blocking", pool="one"),
+        manifest("mine", tasks={"a": shell("true", pool="two"), "b": shell("true", "a", pool="one")}),
+    )
+    controller = piply.start(env={"TOKEN": "x"})
+    for name in ("apart", "blocking"):
+        controller.post(f"/api/pipelines/{name}/run")
+    pids = [piply.reached(name) for name in ("apart", "blocking")]
+    controller.kill()
+    piply.write("apart.open", "")
+    piply.write("blocking.open", "")
+    eventually(lambda: not any(map(is_alive, pids)))
+
+    piply("run", "mine")
+
+    assert piply.start(env={"TOKEN": "x"}).finished("apart")["status"] == "success"
+
+
 def test_a_waiting_command_stands_in_for_a_controller_that_dies(piply):
     piply.apply(manifest("flow", tasks={"long": TWO_STEPS["long"], "next": shell("true", "long")}))
     controller = piply.start()

@@ -1,6 +1,6 @@
 """Kills piply at random instants under a full workload, then audits the record.
 
-`SOAK_KILLS` says how often, and `SOAK_SEED` picks the victims and the instants.
+`SOAK_KILLS` says how often at least, and `SOAK_SEED` picks the victims and the instants.
 """
 
 import os
@@ -17,7 +17,7 @@ from tests.driver import eventually, is_alive
 from tests.recovery.audit import Audit, attempts
 from tests.recovery.workload import Workload
 
-KILLS = int(os.environ.get("SOAK_KILLS", "16"))
+KILLS = int(os.environ.get("SOAK_KILLS", "8"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
 
 
@@ -39,12 +39,11 @@ class Saboteur:
         self._log = piply.root.parent / "victims.log"
 
     def rampage(self):
-        strikes = [self._run, self._apply, self._supervisor, *[self._controller] * 4]
+        strikes = [self._run, self._apply, self._supervisor, self._relay, *[self._controller] * 4]
         while self.kills.total() < KILLS:
             for strike in self._random.sample(strikes, len(strikes)):
-                if self.kills.total() < KILLS:
-                    self._workload.feed()
-                    strike()
+                self._workload.feed()
+                strike()
 
     def _controller(self, meanwhile=None):
         watching = self._random.choice([[], ["-f", "pipelines.yaml"]])
@@ -56,14 +55,23 @@ class Saboteur:
         elif watching:
             self._workload.edit(broken=self._random.random() < 0.2)
         self._workload.feed()
+        if self._random.random() < 0.2:  # it dies as it shuts down, or just after
+            time.sleep(self._random.random())
+            controller.terminate()
         self._kill(controller, "controller", within=self._random.choice([0.05, 1, 2]))
 
     def _run(self):
-        """As the owner of its run, and of those that the last controller left."""
+        """As the owner of its run, and of earlier ones that block it."""
         size = self._workload.ledger_size()
         command = self._spawn("run", "by_hand")
         eventually(lambda: self._workload.ledger_size() > size or command.poll() is not None)
         self._kill(command, "run", within=0.25)
+
+    def _relay(self):
+        """A waiting command takes over from one controller, and owns runs beside the next."""
+        commands = []
+        self._controller(lambda: commands.append(self._spawn("run", "by_hand")))
+        self._controller(lambda: self._kill(commands[0], "run", within=0.5))
 
     def _apply(self):
         def apply_twice():
@@ -113,7 +121,8 @@ class Saboteur:
             return self._piply.spawn(*arguments, stdout=log, stderr=log)
 
     def _kill(self, process, kind, within):
-        time.sleep(self._random.uniform(0, within))
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(self._random.uniform(0, within))
         process.kill()
         if process.wait() == -signal.SIGKILL:
             self.kills[kind] += 1

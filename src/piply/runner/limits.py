@@ -53,3 +53,14 @@ def room(db: Database, *, except_owner: str | None = None) -> dict[Limit, int]:
     used = in_use(db, except_owner=except_owner)
     queues = {limit: -count for limit, count in used.items() if limit[0] == QUEUE}
     return queues | {limit: size - used[limit] for limit, size in sizes(db).items()}
+
+
+def orphans_that_block(db: Database, owner: str) -> set[str]:
+    """The ownerless runs that hold slots of a full limit, for which one of this owner's tasks waits."""
+    left = room(db)
+    wanted = {
+        limit for _, pool, queue in task_runs.lanes(db, owner, "queued") for limit in _lane(pool, queue)
+    }
+    full = {limit for limit in wanted if left.get(limit, 1) <= 0}
+    holders = task_runs.lanes(db, None, "running") if full else []
+    return {run_id for run_id, pool, queue in holders if not full.isdisjoint(_lane(pool, queue))}

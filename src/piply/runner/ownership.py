@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from piply.runner import limits
 from piply.store import locks, pipelines, runs, settings
 from piply.store.database import Database
 from piply.store.folder import StateFolder
@@ -13,7 +14,7 @@ HEARTBEAT_INTERVAL = 10.0
 
 Reach = Literal["all", "orphans", "named"]
 """What an owner takes besides the runs that it claims by name: every run without an owner (the controller),
-running runs without one (`piply run`, which they might otherwise block), or nothing."""
+the running ones among those that block its own (`piply run`), or nothing."""
 
 
 class Owner:
@@ -37,8 +38,24 @@ class Owner:
                 runs.disown(db, other)
                 locks.forget(self._folder, other)
         runs.claim(db, self.name, list(wanted))
-        if self.reach == "all" or (self.reach == "orphans" and not controller_pid(self._folder)):
+        if self.reach == "all":
             runs.claim_running(db, self.name)
+        elif self.reach == "orphans" and not controller_pid(self._folder):
+            runs.claim(db, self.name, self._orphans_in_the_way(db))
+
+    def _orphans_in_the_way(self, db: Database) -> list[str]:
+        """Only these: the rest of a run would get this shell's environment, which may lack its secrets."""
+        orphans = runs.orphans(db)
+        if not orphans:
+            return []
+        full_pipelines = {
+            name
+            for name in runs.pipelines_queued_by(db, self.name)
+            if runs.count_active(db, "running", name)
+            >= pipelines.get(db, name, pruned_too=True).max_concurrent_runs
+        }
+        holders = limits.orphans_that_block(db, self.name)
+        return [run.id for run in orphans if run.pipeline_id in full_pipelines or run.id in holders]
 
     def admit(self, db: Database, names: Iterable[str], now: float) -> Iterator[Run]:
         """Start these pipelines' queued runs, oldest first, as far as their limits allow."""

@@ -195,6 +195,17 @@ def owned_and_running(db: Database, owner: str) -> dict[str, str | None]:
     return dict(db.rows("SELECT id, cancel_reason FROM runs WHERE status = 'running' AND owner = ?", [owner]))
 
 
+def orphans(db: Database) -> list[Run]:
+    return _select(db, "WHERE status = 'running' AND owner IS NULL")
+
+
+def pipelines_queued_by(db: Database, owner: str) -> list[str]:
+    return db.column(
+        "SELECT DISTINCT pipeline_id FROM runs WHERE ended_at IS NULL AND owner = ? AND +status = 'queued'",
+        [owner],
+    )
+
+
 def owners(db: Database) -> list[str]:
     return db.column("SELECT DISTINCT owner FROM runs WHERE ended_at IS NULL AND owner NOT NULL")
 
