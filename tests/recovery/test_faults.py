@@ -41,15 +41,22 @@ def test_a_run_that_the_runner_cannot_handle_fails_alone(piply, step):
     assert controller.get("/api/status")["healthy"]
 
 
-def test_ctrl_c_cancels_each_run_of_a_long_backfill_once(piply):
+@pytest.mark.parametrize("handed_over", [False, True])
+def test_ctrl_c_cancels_all_of_a_long_backfill_and_starts_no_more(piply, handed_over):
     piply.apply(manifest("flow", schedule={"every": "1h"}, tasks={"a": shell(gate("a"))}))
-    command = piply.spawn("backfill", "flow", "--from", "2020-01-01", "--to", "2020-03-01")
+    if handed_over:
+        piply("pause", "flow")
+        piply.start()
+    command = piply.spawn("backfill", "flow", "--from", "2020-01-01", "--to", "2020-01-20")
     piply.reached("a")
+    assert any(line.startswith("Run ") for line in command.stderr)
 
     command.send_signal(signal.SIGINT)
 
     command.communicate(timeout=120)
-    assert {run["status"] for run in piply.json("runs", "--limit", 2000)} == {"cancelled"}
+    runs = piply.json("runs", "--limit", 2000)
+    assert {run["status"] for run in runs} == {"cancelled"}
+    assert sum(bool(run["started_at"]) for run in runs) == 1
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

@@ -39,9 +39,10 @@ def follow(
             display.show(news)
             if between:
                 between()
-            for run_id in family.awaited if interruptions else ():
+            # Newest first, or each cancelled run would let the next in the queue start.
+            for run_id in reversed(family.awaited) if interruptions else ():
                 if run_id in cancelled:
-                    continue
+                    break
                 cancelled.add(run_id)
                 with suppress(ConflictError):  # it has just ended
                     target.call(launch.cancel, run_id)
