@@ -21,6 +21,10 @@ def test_filters_and_pages_lose_nothing(piply):
     assert logs("--task", "many", "--tail", "2") == "499999\n500000\n"
     assert len(logs("--task", "many", "--tail", "20000").split()) == 20_000
     assert logs("--task", "quiet") == ""
+    assert piply.json("logs", run_id, "--grep", "499999") == [
+        {"task_id": "many", "attempt": 1, "text": "499999\n"}
+    ]
+    assert "no attempt 2" in piply("logs", run_id, "--attempt", 2, exit=1).stderr
     assert "Did you mean 'many'" in piply("logs", run_id, "--task", "mny", exit=1).stderr
 
 

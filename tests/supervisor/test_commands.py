@@ -66,7 +66,7 @@ def test_each_failure_has_a_plain_reason(owner):
 def test_output_is_cut_past_one_megabyte(owner):
     whole, cut = (owner.run(sh(f"head -c {size} /dev/zero; echo")) for size in (2**20, 2**20 + 1))
     assert (len(value(whole)), whole.output.cut) == (2**20, False)
-    assert (len(value(cut)), cut.output.cut) == (2**20, True)
+    assert (len(value(cut)), cut.output.cut) == (4000, True)
     assert len(owner.log(cut.key)) == 2**20 + 2
 
 

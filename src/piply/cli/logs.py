@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from piply.cli.output import plain
+from piply.cli.output import output_option, plain, print_data
 from piply.cli.target import Target, with_target
 from piply.operations.logs import LogChunk, LogPage, read
 
@@ -21,15 +21,22 @@ _FOLLOW_INTERVAL = 0.1
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
 @click.option("--grep", metavar="TEXT", help="Only lines that hold this text.")
 @click.option("--tail", type=click.IntRange(min=0), metavar="N", help="Only each log's last lines.")
+@output_option
 @with_target()
-def logs(target: Target, run_id: str, follow: bool, **filters: Any) -> None:
+def logs(target: Target, run_id: str, follow: bool, output: str | None, **filters: Any) -> None:
     """Print a run's logs. RUN is an id, the start of one, or a pipeline's name for its newest run."""
-    cursor = None
+    cursor, as_data = None, output in ("json", "yaml")
     while True:
+        held: list[LogChunk] = []
         for page in pages(target, run_id, cursor=cursor, partial=not follow, **filters):
             run_id, cursor, ended = page["run_id"], page["cursor"], page["ended"]
+            if as_data:
+                held += page["chunks"]
+                continue
             for chunk in page["chunks"]:
                 sys.stdout.write(chunk["text"] if chunk["task_id"] == filters["task_id"] else labelled(chunk))
+        if held or not follow:
+            print_data(held, output)
         sys.stdout.flush()
         if ended or not follow:
             return

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from piply.errors import InputError
+from piply.errors import InputError, NotFoundError
 from piply.operations.project import Project
 from piply.operations.runs import task_named
 from piply.store import runs, task_runs
@@ -63,6 +63,8 @@ def read(
     with project.db.snapshot():
         run = runs.get(project.db, run_id)
         logs = [log for log in logs_of(project, run, task_id) if attempt in (None, log.attempt)]
+    if attempt and not logs and run.ended_at is not None and not cursor:
+        raise NotFoundError(f"run {run.id} has no attempt {attempt} of {task_id or 'any task'}")
     seen, offsets = _parse(cursor)
     chunks: list[LogChunk] = []
     budget, more = PAGE_BYTES, False

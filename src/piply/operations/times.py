@@ -22,7 +22,7 @@ def span(seconds: float | None) -> str | None:
     if seconds is None:
         return None
     if seconds < 60:
-        return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s".replace(".0s", "s")
+        return f"{seconds * 1000:.0f}ms" if seconds < 0.9995 else f"{seconds:.1f}s".replace(".0s", "s")
     minutes, rest = divmod(int(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from piply.supervisor.server import Server
 
 _OUTPUT_LIMIT = 1 << 20
+_PREVIEW = 4000
 _INLINE_CONTEXT = 60_000
 _TAIL = 500
 
@@ -87,8 +88,10 @@ class CommandTask(Task):
         if self._pid is None:
             return None
         output = self._stdout.removesuffix(b"\n")
-        text = output[:_OUTPUT_LIMIT].decode(errors="surrogateescape")
-        return {"json": encode_basestring_ascii(text), "cut": len(output) > _OUTPUT_LIMIT}
+        # No task may use a cut output, and the log has all of it, so only its start is worth storing.
+        cut = len(output) > _OUTPUT_LIMIT
+        text = output[: _PREVIEW if cut else None].decode(errors="surrogateescape")
+        return {"json": encode_basestring_ascii(text), "cut": cut}
 
     def _release(self) -> None:
         if self._pid and self._code is None:
