@@ -47,7 +47,7 @@ def run(argv, folder, env=None):
     """Time a whole command, which must succeed."""
     output = folder / "command.out"
     started = time.perf_counter()
-    with _started(argv, folder, env, output) as process:
+    with background(argv, folder, env, output) as process:
         # Not wait(timeout), which polls and so rounds the time up.
         limit = threading.Timer(COMMAND_LIMIT, _stop, [process])
         limit.start()
@@ -66,7 +66,7 @@ def serve(argv, folder, ready_path, env=None):
     """Run a server on a free port, and give an HTTP client of it."""
     port, output = free_port(), folder / "server.out"
     with (
-        _started([*argv, "--host", LOOPBACK, "--port", str(port)], folder, env, output) as process,
+        background([*argv, "--host", LOOPBACK, "--port", str(port)], folder, env, output) as process,
         httpx.Client(base_url=f"http://{LOOPBACK}:{port}", timeout=120, trust_env=False) as client,
     ):
 
@@ -91,7 +91,7 @@ def timed_get(client, path):
 
 
 @contextmanager
-def _started(argv, folder, env, output):
+def background(argv, folder, env, output):
     # Every tool runs with its default settings, whatever the caller's shell has set.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
     with output.open("wb") as file:

@@ -20,6 +20,13 @@ class Redis:
         self._running = ExitStack()
         folder.mkdir()
 
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
     def start(self):
         argv = [program("redis-server"), "--bind", LOOPBACK, "--port", str(self.port), "--dir", self.folder]
         argv += ["--requirepass", PASSWORD, "--appendonly", "yes", "--save", "", *self._options]
@@ -57,12 +64,16 @@ class Cluster(ExitStack):
     def __init__(self, folder, *redis_options):
         super().__init__()
         self.folder = folder
-        self.redis = Redis(folder / "redis", *redis_options)
-        self.redis.start()
-        self.callback(self.redis.kill)
+        self.redis = self.enter_context(Redis(folder / "redis", *redis_options))
         self.url = self.redis.url
         self.workers = []
         self.piply = self.project("project")
+        self.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, self._fail_on_a_crash))
+
+    def _fail_on_a_crash(self, *_):
+        """Ends whatever wait the test is in. A process that the test killed has a negative code."""
+        for each in (*self.workers, *self.piply.controllers):
+            assert (each.process.poll() or 0) <= 0, each.log.read_text()
 
     def project(self, name):
         piply = self.enter_context(Piply(self.folder / name))
@@ -89,8 +100,6 @@ class Cluster(ExitStack):
         """Wait until every worker takes tasks."""
 
         def names():
-            for worker in self.workers:
-                assert worker.process.poll() is None, worker.log.read_text()
             status = controller.get("/api/status") if controller else self.piply.json("status")
             return {each["name"] for each in status["workers"] if each["state"] == "ready"}
 

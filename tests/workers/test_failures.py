@@ -1,4 +1,4 @@
-"""The controller, a worker and Redis are killed in turn. No attempt starts twice, and none overlaps its retry."""
+"""The controller, a worker and Redis are killed in turn. No attempt starts twice or overlaps its retry."""
 
 import shutil
 import signal
@@ -73,7 +73,8 @@ def test_tasks_of_a_killed_and_a_frozen_worker_end_before_their_retries(cluster)
     killed, frozen = (cluster.worker(name, *SHORT_LEASE, slots=1) for name in ("killed", "frozen"))
     # It ignores SIGTERM, and a retry fails if the first attempt's process is still there.
     first = f"{cluster.folder}/$PIPLY_TASK_ID.first"
-    command = f'if [ -e {first} ]; then ! kill -0 $(cat {first}); else echo $$ > {first}; trap "" TERM; {gate("g")}; fi'
+    hang = f'echo $$ > {first}; trap "" TERM; {gate("g")}'
+    command = f"if [ -e {first} ]; then ! kill -0 $(cat {first}); else {hang}; fi"
     task = shell(command, retry={"attempts": 1}, kill_grace_period=600)
     cluster.piply.apply(manifest("p", queue="q", tasks={"a": task, "b": task}))
     controller = cluster.piply.start()
@@ -108,6 +109,19 @@ def test_a_worker_that_is_cut_off_ends_its_tasks_and_comes_back(cluster):
     assert running.wait() == 0
     assert "interrupted" in running.stderr.read()
     assert started(cluster) == {"t": 2}
+
+
+def test_a_worker_that_finds_its_lease_gone_ends_its_tasks_at_once(cluster):
+    """As after its machine was suspended, when its own clock has counted nothing."""
+    worker = cluster.worker("one")
+    task = shell(f'trap "" TERM; {gate("g")}', kill_grace_period=600)
+    cluster.piply.apply(manifest("p", queue="q", tasks={"t": task}))
+    running = cluster.piply.spawn("run", "p")
+    pid = worker.reached("g")
+    cluster.redis.ask("del", cluster.redis.ask("keys", "piply:default:worker:*").strip())
+    assert running.wait() == 1
+    assert "its worker lost touch with the broker" in running.stderr.read()
+    assert not is_alive(pid)
 
 
 def test_what_a_worker_has_not_claimed_is_taken_back(cluster):

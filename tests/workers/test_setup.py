@@ -2,7 +2,7 @@
 
 import subprocess
 
-import pytest
+import trustme
 
 from tests.driver import eventually, manifest, shell
 from tests.workers.cluster import Cluster
@@ -16,13 +16,13 @@ def git(folder, *arguments):
 def test_a_worker_checks_out_the_commit_itself(cluster):
     source = cluster.project("source")
     source.write("version.py", "print('first')")
-    tasks = {name: {"path": "version.py", "queue": name} for name in ("q", "bare")}
+    tasks = {name: {"path": "version.py", "queue": name} for name in ("q", "astray")}
     source.write("p.yaml", manifest("p", tasks=tasks))
     git(source.root, "init", "-b", "main")
     git(source.root, "add", ".")
     git(source.root, "commit", "-m", "First")
-    cluster.worker("one", "--git", source.root)
-    cluster.worker("bare", queue="bare")
+    cluster.worker("one")
+    cluster.worker("astray", "--git", cluster.folder / "nowhere", queue="astray")
     controller = cluster.piply.start("--git", source.root, "--interval", "1h")
     eventually(lambda: controller.get("/api/pipelines"))
     source.write("version.py", "print('second')")
@@ -30,12 +30,11 @@ def test_a_worker_checks_out_the_commit_itself(cluster):
 
     ran = cluster.piply.run("p", exit=1)
     assert cluster.piply.output(ran, "q") == "first"
-    assert "start the worker with --git URL" in ran["tasks"]["bare"]["reason"]
-    assert str(source.root).encode() not in cluster.redis.history()
+    assert ran["tasks"]["astray"]["reason"].startswith("on the worker astray: cannot fetch commit")
+    assert "nowhere" in ran["tasks"]["astray"]["reason"]
 
 
 def test_tls_is_verified(tmp_path):
-    trustme = pytest.importorskip("trustme")
     authority, pem = trustme.CA(), tmp_path / "server.pem"
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")

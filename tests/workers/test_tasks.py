@@ -6,9 +6,11 @@ import json
 import pytest
 
 from tests.driver import by_task, eventually, gate, is_alive, manifest, shell
+from tests.servers import LOOPBACK
 from tests.workers.cluster import PASSWORD, Cluster, Worker
 
 SECRET = "only-the-worker-knows"
+KEPT = manifest("kept", tasks={"t": shell("true")})
 STEPS = """
 import os
 
@@ -27,6 +29,17 @@ def odd():
 
 def unpicklable():
     return lambda: os.getpid()
+
+def build(product):
+    with open(product, "a") as file:
+        file.write("built ")
+    return Blob(2_000_000)
+
+def tell(report):
+    print(os.path.basename(os.getcwd()), [task["status"] for task in report["tasks"]])
+
+def crash():
+    raise ValueError("on purpose")
 
 def use(context):
     return context["first"]() == os.getpid()
@@ -47,8 +60,16 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
+@pytest.fixture(autouse=True)
+def _slots_freed(cluster):
+    """Or a test that fails would leave the next ones waiting."""
+    yield
+    for ran in cluster.controller.get("/api/runs", status="running"):
+        cluster.controller.post(f"/api/runs/{ran['id']}/cancel")
+
+
 def begin(cluster, name, *others, **spec):
-    cluster.piply.apply(manifest(name, **spec), manifest("kept", tasks={"t": shell("true")}), *others)
+    cluster.piply.apply(manifest(name, **spec), KEPT, *others)
     return cluster.controller.post(f"/api/pipelines/{name}/run")["id"]
 
 
@@ -85,19 +106,24 @@ def test_outputs_of_any_size_go_both_ways(cluster):
     assert output(cluster, ran, "here") == output(cluster, ran, "apart") == expected
 
 
-def test_every_kind_of_task_runs_there(cluster, http):
+def test_every_kind_of_task_runs_there(cluster, http, smtp, sshd):
     cluster.write("script.py", "import os; print(os.path.basename(os.getcwd()))")
+    login = ("host", "port", "user", "key_file", "ssh_binary")
+    letter = {"from": "a@example.com", "to": "b@example.com", "subject": "Hello", "body": "there"}
     tasks = {
         "script": {"path": "script.py"},
         "api": {"type": "api", "url": http.url},
         "sql": {"type": "sql", "connection": "sqlite://", "query": "SELECT 7 AS n"},
+        "ssh": {"type": "ssh", "command": "echo far", **{key: getattr(sshd, key) for key in login}},
+        "mail": {"type": "email", "smtp_host": LOOPBACK, "smtp_port": smtp.plain, **letter},
         "echo": shell("echo {outputs.script}", "script"),
         "skipped": shell("false", run_if="1 == 2"),
     }
     ran = run(cluster, "kinds", queue="solo", tasks=tasks)
     assert ran["status"] == "success", ran["reason"]
     assert (output(cluster, ran, "echo"), output(cluster, ran, "sql")) == ("apart", [{"n": 7}])
-    assert (len(http.requests), ran["tasks"]["skipped"]["status"]) == (1, "skipped")
+    assert (len(http.requests), len(smtp.messages), output(cluster, ran, "ssh")) == (1, 1, "far")
+    assert ran["tasks"]["skipped"]["status"] == "skipped"
 
 
 def test_a_group_stays_in_one_process(cluster):
@@ -122,8 +148,8 @@ def test_artifacts_come_back_and_go_on(cluster):
     write = "mkdir -p out; seq 400000 > 'out/a b.txt'; : > out/empty; echo 7 > {artifacts_dir}/n"
     tasks = {
         "make": shell(f"{write}; ln -s $PWD/.env {{artifacts_dir}}/link", artifacts=["out"], queue="q"),
-        "add": shell("echo 8 >> {artifacts_dir}/n", "make"),
-        "read": shell("cat {artifacts_dir}/n", "add", queue="solo"),
+        "add": shell("cd {artifacts_dir}; echo 8 >> n; echo 'cat $1' > show; chmod +x show", "make"),
+        "read": shell("cd {artifacts_dir}; ./show n", "add", queue="solo"),
     }
     ran = run(cluster, "files", tasks=tasks)
     assert output(cluster, ran, "read") == "7\n8"
@@ -131,6 +157,24 @@ def test_artifacts_come_back_and_go_on(cluster):
     assert (kept / "make/out/a b.txt").read_text().split() == [str(n + 1) for n in range(400000)]
     assert (kept / "make/out/empty").read_text() == ""
     assert not (kept / "link").exists()
+
+
+def test_products_hooks_and_borrowed_outputs_work_there(cluster):
+    tasks = {"build": call("build", args=["made.txt"], products=["made.txt"])}
+    tasks["measure"] = call("measure", "build")
+    first = run(cluster, "fresh", queue="solo", tasks=tasks, on_finish="steps.tell")
+    again, part = cluster.piply.run("fresh"), cluster.piply.run("fresh", "--select", "measure")
+    assert [ran["tasks"]["build"]["status"] for ran in (first, again)] == ["success", "up_to_date"]
+    assert [output(cluster, ran, "measure") for ran in (first, again, part)] == [{"build": 2_000_000}] * 3
+    assert "apart ['up_to_date', 'success']" in cluster.piply("logs", again["id"]).stdout
+    cluster.piply.run("fresh", "--force")
+    assert cluster.workers[2].read("made.txt") == "built built "
+
+
+def test_a_failure_saved_there_opens_here(cluster):
+    cluster.piply.apply(manifest("crash", queue="q", tasks={"t": call("crash")}), KEPT)
+    ran = cluster.piply.run("crash", "--debug", "later", exit=1)
+    assert "crash()" in cluster.piply("debug", ran["id"], "t", input="where\nquit\n").stdout
 
 
 def test_a_log_larger_than_the_streams_cap_arrives_whole(cluster):
@@ -191,7 +235,7 @@ def test_slots_and_pools_hold_and_waiting_is_explained(cluster):
     metrics = cluster.controller.http.get("/metrics").text
     assert 'piply_workers{queue="q",state="ready"} 2.0' in metrics
     assert 'piply_worker_tasks_waiting{queue="nobody"} 1.0' in metrics
-    assert "nobody" in cluster.controller.http.get("/status").text
+    assert "nobody" in cluster.controller.http.get("/").text
     cluster.controller.post(f"/api/runs/{run_id}/cancel")
     assert cluster.controller.finished(run_id)["status"] == "cancelled"
 

@@ -51,7 +51,9 @@ def _lease(_: click.Context, __: click.Parameter, value: str) -> float:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="This machine's copy of the project folder.  [default: .]",
 )
-@click.option("--git", metavar="URL", help="Where to fetch the commits of a git source.")
+@click.option(
+    "--git", metavar="URL", help="Where to fetch a git source's commits.  [default: the controller's URL]"
+)
 @click.option("--name", callback=_name, help="What it is listed as.  [default: the host's name]")
 @click.option(
     "--lease", default="25s", show_default=True, callback=_lease, help="The silence that counts as its death."

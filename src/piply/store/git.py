@@ -56,7 +56,7 @@ class Mirror:
         self._longest_silence = longest_silence
 
     def prepare(self) -> None:
-        """Only the controller fetches, so a lock that it finds here is left from a crash."""
+        """Only one process fetches, so a lock that it finds here is left from a crash."""
         for lock in [*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")]:
             lock.unlink()
         self._run("init", "--quiet", "--bare", "--template=")

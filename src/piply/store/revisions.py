@@ -53,6 +53,12 @@ def of_commit(db: Database, commit_id: str) -> Revision | None:
     return Revision(*row) if row else None
 
 
+def repository(db: Database, commit_id: str) -> str | None:
+    """The URL that a commit was fetched from, without its credentials."""
+    revision = of_commit(db, commit_id)
+    return revision.source.removeprefix("git:") if revision else None
+
+
 def keep_replaced(db: Database, number: int, keys: Iterable[str]) -> None:
     """Copy resources, or their absence, before revision `number` overwrites them."""
     db.execute_many(

@@ -67,7 +67,8 @@ def is_remote(place: str) -> bool:
 
 def recorded(db: Database) -> Roster:
     fields = settings.get(db, settings.ROSTER)
-    return Roster(**fields | {"workers": tuple(Worker(*row) for row in fields.get("workers", ()))})
+    workers = tuple(Worker(*row) for row in fields.get("workers", ()))
+    return Roster(workers, fields.get("epoch"), fields.get("problem"))
 
 
 def record(db: Database, roster: Roster) -> None:

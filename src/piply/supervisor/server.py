@@ -75,6 +75,8 @@ class Server:
             case ("dismiss", unit) if unit in self.resting:
                 self.resting[unit].dismiss()
             case ("lease", times):
+                if self._lease_has_lapsed():  # Its timer may not have had a turn yet.
+                    self._evict_all()
                 self._lease = times
                 self.loop.after(times[0] - time.monotonic(), self._evict_all)
             case ("acknowledge", keys):
@@ -93,10 +95,13 @@ class Server:
             calling = MemberTask if "member" in fields["action"].get("extras", ()) else CallTask
             kind = CommandTask if "argv" in fields["action"] else calling
             self._tasks[job.key] = task = kind(self, job, action)
-            if self._lease and time.monotonic() >= self._lease[0]:
+            if self._lease_has_lapsed():
                 self._evict_all()
             else:
                 task.start()
+
+    def _lease_has_lapsed(self) -> bool:
+        return self._lease is not None and time.monotonic() >= self._lease[0]
 
     def _evict_all(self) -> None:
         """A worker's tasks must be gone before their owner may start them elsewhere."""

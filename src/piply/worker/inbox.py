@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable
 
 from celery.worker import WorkController
-from kombu import Queue
 
 from piply.runner.remote.broker import ORDERS, Broker, inbox
 from piply.runner.remote.messages import Order, unpack
@@ -30,8 +29,8 @@ class Inbox:
         self._app.task(name=ORDERS, shared=False)(receive)
         # Celery's own waits between tries grow to 30 seconds, so it gives up at once and is started anew.
         self._app.conf.update(
-            task_queues=[Queue(inbox(worker_id), no_declare=True)],
-            task_default_queue=inbox(worker_id),
+            task_queues=[inbox(worker_id)],
+            task_default_queue=inbox(worker_id).name,
             broker_connection_retry=False,
             broker_connection_retry_on_startup=False,
         )

@@ -26,6 +26,7 @@ class Lease:
         self._executor = executor
         self._on_lapse = on_lapse
         self._safe_until = math.inf
+        self._epoch: str | None = None
 
     def drain(self) -> None:
         self.worker, self.renew_at = self.worker._replace(state="draining"), -math.inf
@@ -34,7 +35,7 @@ class Lease:
         """Renew it if that is due. Once this returns, it holds."""
         self._notice_lapse()
         while (asked_at := time.monotonic()) >= self.renew_at:
-            self._broker.renew(self.worker)
+            self._renew()
             if not self._notice_lapse():
                 length = self.worker.lease
                 self.renew_at, self._safe_until = asked_at + _RENEW * length, asked_at + _TERMINATE * length
@@ -43,8 +44,15 @@ class Lease:
                 return
 
     def give_up(self) -> None:
-        self._broker.redis.delete(self._broker.key("worker", self.worker.id))
-        self._broker.dismiss(self.worker.id)
+        self._broker.resign(self.worker.id)
+
+    def _renew(self) -> None:
+        was_held = self._broker.renew(self.worker)
+        earlier, self._epoch = self._epoch, self._broker.epoch()
+        # A machine that is suspended counts no time, so only the broker knows that the lease ran out.
+        if not was_held and earlier == self._epoch and self._safe_until < math.inf:
+            self._safe_until = 0.0
+            self._executor.lease(0.0, 0.0)
 
     def _notice_lapse(self) -> bool:
         if lapsed := time.monotonic() >= self._safe_until:

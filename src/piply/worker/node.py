@@ -99,9 +99,10 @@ class Node:
     def _patience(self) -> float:
         if self._problem:
             return _GLANCE
-        if self._outbox.behind:
+        if self._outbox.streaming:
             return _HURRY
-        return _GLANCE if self._running or self._stops else self._lease.renew_at - time.monotonic()
+        is_busy = self._running or self._stops or self._outbox.unsent()
+        return _GLANCE if is_busy else self._lease.renew_at - time.monotonic()
 
     def _heed_stops(self) -> None:
         if self._stops and self._lease.worker.state == "ready":
@@ -232,7 +233,7 @@ class Node:
     def _lapse(self) -> None:
         log.warning("the lease has lapsed, which ends %d running tasks", len(self._running))
         self._hand_back()
-        self._interrupt_all("its worker's lease lapsed before it could start")
+        self._interrupt_all("its worker lost touch with the broker")
 
     def _interrupt_all(self, reason: str) -> None:
         for token in {*self._fetching, *self._running} - self._interruptions.keys():

@@ -18,7 +18,7 @@ from piply.worker.supplies import Supplies
 
 _PIECE = 1 << 18
 _STREAM_CAP = 256
-_PIECES_A_TURN = 32  # so that the lease is renewed in between
+_PIECES_A_TURN = 8  # so that the lease is renewed in between, on a slow link too
 _LOG_INTERVAL = 0.1
 _STREAM_LIFE = 30 * 24 * 3600
 
@@ -35,8 +35,8 @@ class _Post:
 
 class Outbox:
     def __init__(self, folder: StateFolder, broker: Broker, supplies: Supplies) -> None:
-        self.behind = False
-        """There is more to send than there was room for."""
+        self.streaming = False
+        """The last turn sent a part of what there is. While the owner takes nothing, it sends nothing."""
         self._folder = folder
         self._broker = broker
         self._supplies = supplies
@@ -58,22 +58,21 @@ class Outbox:
     def end(self, start: Start, exit: Exit) -> None:
         post = self._running.pop(start.token, None)
         if post:
-            made = [*files.artifacts(self._folder, start.attempt), *files.pickles(exit)]
-            post.files = self._supplies.unknown_to_owner(made)
+            post.files = self._supplies.unknown_to_owner(files.results(self._folder, start.attempt, exit))
         post = self._ended[start.token] = post or _Post(start)
         post.exit, post.ended_at = exit, time.monotonic()
 
     def send(self) -> None:
         """Nothing counts as sent until the broker has all of a turn's reports."""
         posts = list(self._ended.values())
-        if self.behind or time.monotonic() >= self._logs_at:
+        if self.streaming or time.monotonic() >= self._logs_at:
             self._logs_at = time.monotonic() + _LOG_INTERVAL
             posts += self._running.values()
         turn = _Turn(self._folder, self._broker, self._lengths)
         for post in posts:
             turn.add(post)
         self._lengths = turn.execute()
-        self.behind = turn.behind
+        self.streaming = turn.behind and bool(turn.written)
         for post in turn.done:
             del self._ended[post.start.token]
             self._supplies.known.update(post.files)
@@ -88,23 +87,21 @@ class _Turn:
     def __init__(self, folder: StateFolder, broker: Broker, lengths: dict[str, int]) -> None:
         self.behind = False
         self.done: list[_Post] = []
+        self.written: set[str] = set()
         self._folder = folder
         self._broker = broker
         self._lengths = Counter(lengths)
         self._pipeline: Any = broker.pipeline()
         self._bytes_left = _PIECES_A_TURN * _PIECE
         self._offsets: list[tuple[_Post, str, int]] = []
-        self._written: set[str] = set()
         self._held: set[str] = set()
 
     def add(self, post: _Post) -> None:
         run_id = post.start.attempt.run_id
         if post.files and run_id in self._held:
             return  # in order, or an older copy of a file could land on a newer one
-        sizes = {
-            path: size for path, (size, _) in (files.versions(self._folder, post.logs) | post.files).items()
-        }
-        if not all(self._add_file(post, path, size) for path, size in sizes.items()):
+        sendable = files.versions(self._folder, post.logs) | post.files
+        if not all(self._add_file(post, path, size) for path, (size, *_) in sendable.items()):
             self.behind = True
             self._held.update([run_id] if post.files else [])
         elif post.exit:
@@ -113,7 +110,7 @@ class _Turn:
 
     def execute(self) -> dict[str, int]:
         """Returns the length of each stream that matters."""
-        for run_id in self._written:
+        for run_id in self.written:
             self._pipeline.expire(self._broker.key("run", run_id), _STREAM_LIFE)
             self._pipeline.publish(self._broker.key("news"), run_id)
         runs = [run_id for run_id, length in self._lengths.items() if length > 1]
@@ -148,4 +145,4 @@ class _Turn:
     def _add(self, run_id: str, report: Piece | End, data: bytes = b"") -> None:
         self._pipeline.xadd(self._broker.key("run", run_id), {"report": pack(report), "data": data})
         self._lengths[run_id] += 1
-        self._written.add(run_id)
+        self.written.add(run_id)

@@ -4,12 +4,12 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from redis import RedisError
 
-from piply.errors import InputError, StateError
+from piply.errors import StateError
 from piply.runner.remote import files
 from piply.runner.remote.broker import Broker
 from piply.runner.remote.messages import Start, Want, pack
@@ -34,8 +34,6 @@ class Supplies:
         self._used_at: dict[str, float] = {}
         for leftovers in (folder.runs, folder.checkouts):
             shutil.rmtree(leftovers, ignore_errors=True)
-        if git_url:
-            self._mirror.prepare()
 
     def are_here(self, start: Start) -> bool:
         self._used_at.update(dict.fromkeys(_folders(start), time.monotonic()))
@@ -45,14 +43,13 @@ class Supplies:
         """Blocks, so it is for a thread."""
         if start.attempt.commit and not self._has_commit(start.attempt.commit):
             with self._fetching_commit:
-                self._check_out(start.attempt.commit)
+                self._check_out(start.attempt.commit, self._git_url or start.attempt.repository)
         for path in start.files:
             with self._fetching_file.setdefault(_run_folder(path), threading.Lock()):
                 if not self._has(start, path):
                     self._download(start, path, is_wanted)
 
-    def unknown_to_owner(self, paths: Iterable[str]) -> dict[str, list[int]]:
-        found = files.versions(self._folder, paths)
+    def unknown_to_owner(self, found: dict[str, list[int]]) -> dict[str, list[int]]:
         return {path: version for path, version in found.items() if self.known.get(path) != version}
 
     def sweep(self, in_use: Collection[Start]) -> None:
@@ -73,17 +70,19 @@ class Supplies:
     def _has_commit(self, commit: str | None) -> bool:
         return not commit or (self._folder.checkouts / commit).is_dir()
 
-    def _check_out(self, commit: str) -> None:
-        if not self._git_url:
-            raise InputError("its pipeline comes from git: start the worker with --git URL")
+    def _check_out(self, commit: str, url: str | None) -> None:
+        if self._has_commit(commit):
+            return  # for the attempt that this one waited behind
         try:
-            self._mirror.fetch(self._git_url, commit)
+            self._mirror.prepare()
+            self._mirror.fetch(url or "", commit)
         except GitError as error:
-            raise StateError(f"cannot fetch commit {commit[:12]}: {error}") from None
+            hint = "" if self._git_url else " (the worker's --git URL can name another address)"
+            raise StateError(f"cannot fetch commit {commit[:12]}: {error}{hint}") from None
         checkouts.ensure(self._folder, commit)
 
     def _download(self, start: Start, path: str, is_wanted: Callable[[], bool]) -> None:
-        size, changed = start.files[path]
+        size = start.files[path][0]
         target, partial = self._folder.path / path, self._folder.path / _run_folder(path) / "incoming"
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
@@ -91,8 +90,9 @@ class Supplies:
                 file.write(data)
             if file.tell() < size:
                 raise StateError(f"{target.name} changed or vanished on the controller while it was fetched")
-        os.utime(partial, ns=(changed, changed))
-        self.known[path] = [size, changed]
+            file.flush()
+            files.stamp(file.fileno(), start.files[path])
+        self.known[path] = list(start.files[path])
         partial.replace(target)
 
     def _ask(self, start: Start, path: str, offset: int, is_wanted: Callable[[], bool]) -> bytes:

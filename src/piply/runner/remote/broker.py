@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import socket
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -18,6 +19,7 @@ from piply.store.roster import Roster, Worker
 
 if TYPE_CHECKING:
     from celery import Celery
+    from kombu import Queue
 
 ORDERS = "piply.orders"
 """The one Celery task. Its arguments are packed orders."""
@@ -25,7 +27,16 @@ WITHDRAWN = "withdrawn"
 """The claim of an owner that has taken an attempt back."""
 
 _DAY = 24 * 3600
-_TIMEOUTS = {"socket_timeout": 5.0, "socket_connect_timeout": 3.0}
+_PROBES = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
+_SOCKETS: dict[str, Any] = {
+    "socket_timeout": 5.0,
+    "socket_connect_timeout": 3.0,
+    # Celery would wait for ever on a connection that the network has dropped without a word.
+    "socket_keepalive": True,
+    "socket_keepalive_options": {
+        getattr(socket, name): n for name, n in _PROBES.items() if hasattr(socket, name)
+    },
+}
 _TLS_OPTIONS = frozenset({"ssl_ca_certs", "ssl_certfile", "ssl_keyfile"})
 _ADDRESS = frozenset({"host", "port", "db", "username", "password", "connection_class"})
 _SILENT_BELOW = 0.7  # of its lease left: a worker has then missed three beats
@@ -39,7 +50,7 @@ class Broker:
         self._prefix = f"piply:{self._options.pop('project', 'default')}:"
         host = self._options["host"]
         self.address = f"{f'[{host}]' if ':' in host else host}:{self._options['port']}/{self._options['db']}"
-        pool = redis.ConnectionPool(**self._options, **_TIMEOUTS, protocol=2, max_connections=1 << 16)
+        pool = redis.ConnectionPool(**self._options, **_SOCKETS, protocol=2, max_connections=1 << 16)
         self.redis: Any = redis.Redis.from_pool(pool)
 
     def key(self, *parts: str) -> str:
@@ -72,7 +83,8 @@ class Broker:
         if identity != theirs[0] and location != theirs[1]:  # neither moved nor made anew
             raise ConflictError(
                 f"the broker at {self.address} serves the project at {theirs[1]}: add ?project=NAME to "
-                f"PIPLY_BROKER here and on this project's workers, or if that one is gone, delete the key {key}"
+                "PIPLY_BROKER here and on this project's workers, or if that one is gone, "
+                f"delete the key {key}"
             )
         self.redis.set(key, ours)
 
@@ -84,15 +96,19 @@ class Broker:
             pipeline.set(key, claimant, nx=True, ex=7 * _DAY if claimant == WITHDRAWN else None)
         return [holder == claimant.encode() for holder in pipeline.mget(keys).execute()[-1]]
 
-    def renew(self, worker: Worker) -> None:
-        lease = self.pipeline().set(
-            self.key("worker", worker.id), json.dumps(worker._asdict()), px=round(worker.lease * 1000)
-        )
-        lease.sadd(self.key("workers"), worker.id).execute()
+    def renew(self, worker: Worker) -> bool:
+        """Whether the worker still had its lease."""
+        key, record = self.key("worker", worker.id), json.dumps(worker._asdict())
+        renewal = self.redis.pipeline().exists(key).set(key, record, px=round(worker.lease * 1000))
+        return bool(renewal.sadd(self.key("workers"), worker.id).execute()[0])
 
-    def dismiss(self, worker_id: str) -> None:
+    def resign(self, worker_id: str) -> None:
+        self.redis.delete(self.key("worker", worker_id))
+        self._dismiss(worker_id)
+
+    def _dismiss(self, worker_id: str) -> None:
         """Drop what is left for a worker that has gone."""
-        self.pipeline().srem(self.key("workers"), worker_id).delete(self.key(inbox(worker_id))).execute()
+        self.pipeline().srem(self.key("workers"), worker_id).delete(self.key("inbox", worker_id)).execute()
 
     def leases(self, also: Iterable[str] = ()) -> Mapping[Worker, float]:
         """The workers that hold a lease, and when each runs out on this machine's monotonic clock."""
@@ -106,7 +122,7 @@ class Broker:
             if record:
                 found[_worker(record, left / 1000)] = now + left / 1000
             else:
-                self.dismiss(worker_id)
+                self._dismiss(worker_id)
         return found
 
     def glance(self) -> Roster:
@@ -118,9 +134,7 @@ class Broker:
             return Roster(problem=self.explain(error))
 
     def send(self, worker_id: str, orders: Sequence[str]) -> None:
-        from kombu import Queue
-
-        queue = Queue(inbox(worker_id), no_declare=True)
+        queue = inbox(worker_id)
         self.celery.send_task(ORDERS, orders, queue=queue, argsrepr="...", ignore_result=True, retry=False)
 
     @cached_property
@@ -136,7 +150,7 @@ class Broker:
             broker_write_url=url,
             # Spelled out: given only a rediss:// URL, Celery checks no certificate.
             broker_use_ssl={name: value for name, value in self._options.items() if name.startswith("ssl_")},
-            broker_transport_options={"global_keyprefix": self._prefix, "max_retries": 0, **_TIMEOUTS},
+            broker_transport_options={"global_keyprefix": self._prefix, "max_retries": 0, **_SOCKETS},
             accept_content=["json"],
             task_serializer="json",
             task_ignore_result=True,
@@ -147,9 +161,11 @@ class Broker:
         return app
 
 
-def inbox(worker_id: str) -> str:
+def inbox(worker_id: str) -> "Queue":
     """Each worker has a Celery queue of its own, so that the owner decides which slot a task gets."""
-    return f"inbox:{worker_id}"
+    from kombu import Queue
+
+    return Queue(f"inbox:{worker_id}", no_declare=True)
 
 
 def _worker(record: bytes, seconds_left: float) -> Worker:
@@ -163,7 +179,7 @@ def _worker(record: bytes, seconds_left: float) -> Worker:
 def _options(url: str) -> dict[str, Any]:
     """No message here quotes the URL, which may hold a password."""
     try:
-        options: dict[str, Any] = dict(redis.connection.parse_url(url))
+        options: dict[str, Any] = redis.connection.parse_url(url)  # type: ignore[no-untyped-call]
     except ValueError:
         options = {}
     secure = url.startswith("rediss://")
@@ -173,9 +189,8 @@ def _options(url: str) -> dict[str, Any]:
             "with special characters of the password percent-encoded"
         )
     if options.keys() - _ADDRESS - {"project"} - (_TLS_OPTIONS if secure else frozenset()):
-        raise InputError(
-            f"PIPLY_BROKER takes only the options project and, with rediss://, {', '.join(sorted(_TLS_OPTIONS))}"
-        )
+        for_tls = ", ".join(sorted(_TLS_OPTIONS))
+        raise InputError(f"PIPLY_BROKER takes only the options project and, with rediss://, {for_tls}")
     if not re.fullmatch(r"[\w.-]+", options.get("project", "default")):
         raise InputError("the project in PIPLY_BROKER may hold only letters, digits, '.', '_' and '-'")
     verified = {"ssl_cert_reqs": "required", "ssl_check_hostname": True} if secure else {}

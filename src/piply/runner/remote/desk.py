@@ -35,9 +35,12 @@ class Flight:
         """Its end, which stays in the stream until it is committed."""
 
 
+Request = tuple[Literal["follow", "cancel", "forget"], Flight]
+
+
 class Desk:
     def __init__(self, wake: Callable[[], None], notice: Callable[[], None]) -> None:
-        self.requests: deque[tuple[Literal["follow", "cancel", "forget"], Flight]] = deque()
+        self.requests: deque[Request] = deque()
         self.dismissals: deque[tuple[str, str]] = deque()  # worker, unit
         self.called = threading.Event()
         self.closed = False

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from piply.errors import PiplyError
 from piply.manifest.resource import Spec
 from piply.runner.remote import address
-from piply.runner.remote.desk import Desk, Flight
+from piply.runner.remote.desk import Desk, Flight, Request
 from piply.store.folder import StateFolder
 from piply.store.roster import Place, Roster, Worker
 from piply.supervisor.protocol import Exit
@@ -23,6 +23,7 @@ class RemoteExecutor:
         self._desk = Desk(wake, notice)
         self._roster = Roster()
         self._flights: dict[str, Flight] = {}
+        self._requests: list[Request] = []
         self._load: Counter[tuple[str, str]] = Counter()  # by queue and worker
         self._placed: Counter[str] = Counter()  # by worker, and not yet started
         self._keepers: dict[str, str] = {}  # the worker that has each group's process
@@ -62,7 +63,7 @@ class RemoteExecutor:
         return key in self._flights
 
     def cancel(self, key: str) -> None:
-        self._desk.requests.append(("cancel", self._flights[key]))
+        self._requests.append(("cancel", self._flights[key]))
 
     def dismiss(self, unit: str) -> None:
         if worker := self._keepers.pop(unit, None):
@@ -70,6 +71,9 @@ class RemoteExecutor:
 
     def flush(self) -> None:
         self._placed.clear()
+        # All at once: with only some of a run's attempts adopted, the others' reports would pass for stale.
+        self._desk.requests.extend(self._requests)
+        self._requests.clear()
         if self._desk.requests or self._desk.dismissals:
             self._desk.called.set()
 
@@ -81,9 +85,10 @@ class RemoteExecutor:
         return exits
 
     def acknowledge(self, keys: Collection[str]) -> None:
-        self._desk.requests.extend(("forget", self._flights.pop(key)) for key in keys)
+        self._requests.extend(("forget", self._flights.pop(key)) for key in keys)
 
     def close(self) -> None:
+        self.flush()
         self._desk.closed = True
         self._desk.called.set()
         if self._desk.roster.epoch:  # a moment to tidy up; whatever is left expires
@@ -98,7 +103,7 @@ class RemoteExecutor:
     def _follow(self, flight: Flight) -> None:
         self._flights[flight.attempt.key] = flight
         self._load[flight.place[:2]] += 1
-        self._desk.requests.append(("follow", flight))
+        self._requests.append(("follow", flight))
 
     def _talk(self, folder: StateFolder) -> None:
         try:

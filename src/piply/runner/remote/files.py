@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,10 +12,11 @@ from piply.errors import InputError, StateError
 from piply.runner.remote.messages import End, Files, Piece, Want
 from piply.store.folder import StateFolder
 from piply.supervisor import wire
-from piply.supervisor.protocol import Output
+from piply.supervisor.protocol import Exit, Output
 from piply.tasks.attempt import Attempt
 
 _PARCEL = 1 << 22
+_PERMISSIONS = 0o777
 _GAP_NOTE = b"\n[piply: the broker lost part of this log]"
 
 
@@ -30,11 +31,18 @@ def versions(folder: StateFolder, paths: Iterable[str]) -> dict[str, list[int]]:
     for path in paths:
         with suppress(OSError):
             if stat.S_ISREG((status := os.lstat(f"{folder.path}/{path}")).st_mode):
-                found[path] = [status.st_size, status.st_mtime_ns]
+                found[path] = [status.st_size, status.st_mtime_ns, status.st_mode & _PERMISSIONS]
     return found
 
 
-def artifacts(folder: StateFolder, attempt: Attempt) -> Iterator[str]:
+def stamp(descriptor: int, version: Sequence[int]) -> None:
+    """Make a whole copy the same version as its original."""
+    _, changed, permissions = version
+    os.fchmod(descriptor, permissions & _PERMISSIONS)
+    os.utime(descriptor, ns=(changed, changed))
+
+
+def _artifacts(folder: StateFolder, attempt: Attempt) -> Iterator[str]:
     state = f"{folder.path}/"
     for run_id in runs_of(attempt):
         for parent, _, names in os.walk(f"{state}runs/{run_id}/artifacts"):
@@ -43,18 +51,25 @@ def artifacts(folder: StateFolder, attempt: Attempt) -> Iterator[str]:
 
 def inputs(folder: StateFolder, attempt: Attempt) -> Files:
     """The large outputs that it is given and, unless it cannot be expecting any, the run's artifacts."""
-    follows = attempt.outputs or attempt.mapped or not attempt.key.endswith(".1")
-    wanted = follows or "artifacts_dir" in json.dumps(attempt.task)
-    return versions(folder, [*pickles(attempt), *(artifacts(folder, attempt) if wanted else ())])
+    is_again = not attempt.key.endswith(".1") or len(runs_of(attempt)) > 1
+    follows = attempt.task.get("depends_on") or attempt.offered is not None
+    wanted = is_again or follows or "artifacts_dir" in json.dumps([attempt.task, attempt.authored])
+    return versions(folder, [*_pickles(attempt), *(_artifacts(folder, attempt) if wanted else ())])
 
 
-def pickles(value: object) -> Iterator[str]:
+def results(folder: StateFolder, attempt: Attempt, exit: Exit) -> dict[str, list[int]]:
+    """All that it may have made, apart from its log."""
+    saved_failure = [f"runs/{attempt.key}.debug"] if attempt.debug else []
+    return versions(folder, [*_pickles(exit), *_artifacts(folder, attempt), *saved_failure])
+
+
+def _pickles(value: object) -> Iterator[str]:
     """The files of the outputs anywhere in an attempt or an exit."""
     if isinstance(value, Output):
         yield from filter(None, [value.file])
     elif isinstance(value, tuple | list | dict):
         for member in value.values() if isinstance(value, dict) else value:
-            yield from pickles(member)
+            yield from _pickles(member)
 
 
 class Delivery:
@@ -68,7 +83,7 @@ class Delivery:
         self._attempt = attempt
 
     def serve(self, want: Want) -> bytes:
-        given = want.path in pickles(self._attempt)
+        given = want.path in _pickles(self._attempt)
         with (self._folder.path / want.path if given else self._locate(want.path)).open("rb") as file:
             file.seek(want.offset)
             return file.read(_PARCEL)
@@ -90,17 +105,18 @@ class Delivery:
     def settle(self, end: End) -> None:
         """Put the finished attempt's files in place, durably."""
         file = end.exit.output and end.exit.output.file
-        if file and file not in end.files and file not in pickles(self._attempt):
+        if file and file not in end.files and file not in _pickles(self._attempt):
             raise InputError(f"{file!r} is not a file of this run")
-        for path, (size, changed) in end.files.items():
+        for path, version in end.files.items():
             target, staged = self._locate(path), self._staged(path)
-            if versions(self._folder, [path]).get(path) == [size, changed] and not staged.exists():
+            if versions(self._folder, [path]).get(path) == version and not staged.exists():
                 continue  # by an owner that died before it could commit
-            target.parent.mkdir(parents=True, exist_ok=True)
+            for parent in (target.parent, staged.parent):
+                parent.mkdir(parents=True, exist_ok=True)
             with staged.open("ab") as whole:
-                if whole.tell() != size:
+                if whole.tell() != version[0]:
                     raise StateError(f"the broker lost part of {target.name}")
-                os.utime(whole.fileno(), ns=(changed, changed))
+                stamp(whole.fileno(), version)
                 os.fsync(whole.fileno())
             staged.replace(target)
             wire.sync_folder(str(target.parent))

@@ -15,7 +15,7 @@ from piply.tasks import attempt
 from piply.tasks.attempt import Attempt
 
 Files = Mapping[str, Sequence[int]]
-"""Each file's size, and its time of change in nanoseconds."""
+"""Each file's size, its time of change in nanoseconds, and its permissions."""
 
 
 class Start(NamedTuple):
@@ -70,6 +70,7 @@ _RECORDS = {
     for kind in (*vars(protocol).values(), *vars(attempt).values(), Start, Cancel, Dismiss, Want, Piece, End)
     if isinstance(kind, type) and issubclass(kind, tuple)
 }
+"""Any other tuple arrives as a list."""
 
 
 def pack(message: Order | Want | Piece | End) -> str:
@@ -89,7 +90,7 @@ def _plain(value: Any) -> Any:
         members = {key: _plain(member) for key, member in value.items()}
         return {_TAG: ["dict", list(members.items())]} if _TAG in members else members
     items = list(map(_plain, value))
-    return {_TAG: [type(value).__name__, items]} if hasattr(value, "_fields") else items
+    return {_TAG: [type(value).__name__, items]} if type(value).__name__ in _RECORDS else items
 
 
 def _revived(members: dict[str, Any]) -> Any:
