@@ -3,6 +3,7 @@
 import os
 import signal
 import sqlite3
+import venv
 from contextlib import closing
 
 import pytest
@@ -72,6 +73,11 @@ def test_only_what_is_stale_runs_and_stored_outputs_outlive_their_runs(piply, ra
     os.utime(source, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert stale()["clean"] == "the input raw/a.csv changed"
 
+    assert len(list(piply.state.glob("stamps/*.pickle"))) == 1
+    (piply.root / "clean.txt").unlink()
+    piply("cleanup", "--keep-last", "0")
+    assert list(piply.state.rglob("*.pickle")) == []
+
 
 def test_code_is_followed_wherever_it_leads(piply, ran, stale):
     sources = {
@@ -80,6 +86,8 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
         "bin/inner.sh": "true",
         "shared/far.py": "X = 1",
         "tool/__main__.py": "X = 1",
+        "sourced/settings": "X=1",
+        "editable/ours.py": "X = 1",
     }
     for name, text in sources.items():
         piply.write(name, text)
@@ -93,7 +101,12 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
     piply.write(
         "dynamic.py", "import importlib\nimportlib.import_module('o' + 's')\nopen('dynamic.out', 'w')"
     )
+    venv.create(piply.root / "env")
+    (next(piply.root.glob("env/lib/*/site-packages")) / "ours.pth").write_text(f"{piply.root}/editable\n")
+    piply.write("installed.py", "import ours\nopen('editable.out', 'w')")
     tasks = {
+        "sourced": shell(". sourced/settings; touch sourced.out"),
+        "editable": {"path": "installed.py", "python": "env/bin/python"},
         "lazy": function("f", path="lazy/main.py"),
         "pkg": {"module": "pkg.main", "function": "f"},
         "bin": shell("sh bin/outer.sh"),
@@ -104,12 +117,27 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
     tasks = {name: task | {"products": [f"{name}.out"]} for name, task in tasks.items()}
     piply.apply(manifest("p", tasks=tasks))
     assert ran() == tasks.keys()
+    piply.write("bin/inner.sh", "# it's idle\n\n  true\n")
     assert stale() == {"dynamic": "it imports a module whose name it computes"}
     assert stale(params={"x": "1"}).keys() == tasks.keys() - {"lazy"}  # the others can read it
 
     for name, text in sources.items():
         piply.write(name, f"{text}; X=2")
         assert stale()[name.partition("/")[0]] == f"the source {name} changed"
+
+
+def test_what_only_looks_like_a_comment_or_a_placeholder_counts(piply, ran, stale):
+    def change(word):
+        piply.write("quoted.sh", f"echo 'a\n# {word}\n' > quoted")
+        piply.write("here.sh", f"cat > here <<END\n# {word}\nEND")
+        tasks = {name: shell(f"sh {name}.sh", products=[name]) for name in ("quoted", "here")}
+        tasks["awk"] = shell("echo | {tool} > awk", products=["awk"])
+        piply.apply(manifest("p", variables={"tool": f"awk -v a={word} '{{print}}'"}, tasks=tasks))
+        return tasks.keys()
+
+    assert change("one") == ran()
+    assert stale() == {}
+    assert change("two") == stale().keys()
 
 
 def test_a_script_does_not_run_the_bytecode_of_an_edit_in_the_same_second(piply, ran):
@@ -221,6 +249,9 @@ def test_tables(piply, ran, stale):
         with closing(sqlite3.connect(piply.root / "data.db", isolation_level=None)) as database:
             database.execute(statement)
         assert why in stale(tenant_id="b")["make"]
+
+    homeless = manifest("p", tasks={"a": shell("true", products=[{"table": "t"}])})
+    assert "needs a `connection`" in piply("validate", "-f", "-", input=homeless, exit=1).stderr
 
 
 def test_a_large_input_is_hashed_once(piply, ran, stale, monkeypatch):

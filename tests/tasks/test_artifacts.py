@@ -18,7 +18,9 @@ def test_matches_are_kept_with_each_run_and_attempt(piply, run_tasks):
 
     def kept(run):
         listed = piply.json("artifacts", run.id)
-        return {item["path"]: piply.read(item["file"]) for item in listed}
+        return {
+            item["path"]: piply.read(item["file"]) for item in listed if item["path"] != "run_results.json"
+        }
 
     assert kept(first) == {
         "folder/out/deep/[x].txt": "literal",

@@ -64,4 +64,5 @@ def test_a_notebook_that_succeeds_names_its_copies_and_one_that_is_cancelled_lea
     assert piply("logs", run["id"], "--task", "quick").stdout.strip().endswith("done")
     assert piply.output(run, "quick")["html"].endswith("artifacts/quick/quick.html")
     kept = piply("artifacts", run["id"], "-o", "name").stdout.split()
+    kept.remove("run_results.json")
     assert kept == ["quick/quick.html", "quick/quick.ipynb", "slow/slow.html", "slow/slow.ipynb"]

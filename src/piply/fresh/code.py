@@ -15,11 +15,14 @@ from typing import NamedTuple
 
 from piply.fresh import python
 from piply.fresh.files import Signature, signature
+from piply.fresh.plain import plain_shell, plain_sql
 
 _SCRIPTS = (
     ".py", ".sh", ".bash", ".zsh", ".sql", ".ipynb", ".r", ".rmd", ".qmd", ".jl", ".js", ".mjs", ".ts", ".rb",
     ".pl", ".php", ".lua", ".awk", ".sed", ".jq", ".ps1", ".jar", ".mk", "makefile",
 )  # fmt: skip
+_READERS = (".", "source", "sh", "bash", "python", "python3")
+"""Commands whose first argument is code, whatever it is called."""
 _WORD = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'";&|<>()=`]+)""")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -39,7 +42,7 @@ class Source(NamedTuple):
     text: bytes
     """Empty for a compiled program."""
     meaning: str
-    """A digest that comments and formatting leave alone, in Python, notebooks and SQL."""
+    """A digest that comments and formatting leave alone, in Python, notebooks, SQL and shell."""
     seen: Signature | None = None
     """How its file looked before it was read."""
 
@@ -135,6 +138,8 @@ class Code:
         self.doubt = self.doubt or module.doubt
         if not self._is_file(f"{folder}/__init__.py") or not self.sources:
             self._roots[folder] = None
+        if os.path.islink(path):  # Python imports from beside the script that a link leads to
+            self._roots[os.path.dirname(os.path.realpath(path))] = None
         for name in sorted(module.imports):
             if level := len(name) - len(name.lstrip(".")):
                 package = os.path.normpath(os.path.join(folder, *[".."] * (level - 1)))
@@ -162,11 +167,13 @@ class Code:
                 self._roots.update(
                     (os.path.normpath(os.path.join(root, word)), None) for root in [*self._roots]
                 )
+            elif before in _READERS and _may_be_path(word) and not word.startswith("-"):
+                self._want(os.path.normpath(os.path.join(root, word)) for root in self._roots)
             elif before in ("-m", "import", "from") and re.fullmatch(r"\w[\w.]*", word):
                 self._imports[f"{word}.__main__" if before == "-m" else word] = None
         self._roots.update((root, None) for root in self._python_path(text))
         self._want_scripts(words, path and os.path.dirname(path), programs_too=True)
-        return text
+        return plain_shell(text) if path and path.endswith((".sh", ".bash")) else text
 
     def _python_path(self, text: str) -> list[str]:
         folders = [
@@ -252,15 +259,6 @@ def drop_old_bytecode(path: str) -> None:
             with suppress(OSError):
                 if os.stat(cached).st_mtime_ns <= source.changed_ns:
                     os.unlink(cached)
-
-
-def plain_sql(text: str) -> str:
-    """Without comments and formatting. Hints stay, as does any text that dialects read differently."""
-    from piply.plan.substitution.sql_tokens import tokens
-
-    if "\\" in text or "#" in text:
-        return text
-    return " ".join(token.text for token in tokens(text) if token.is_code or token.text[:3] in ("/*+", "/*!"))
 
 
 def _cells(notebook: bytes) -> bytes:

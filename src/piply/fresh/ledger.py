@@ -7,7 +7,6 @@ So whatever dies in between leaves products that are stale.
 import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -137,9 +136,7 @@ class Ledger:
         for path in work.sources:
             drop_old_bytecode(path)
         by_digest = {digests[name]: text for name, text in texts.items()}
-        for old in self._stamps.open(attempt, keys, doubt, json.dumps(body), by_digest):
-            with suppress(FileNotFoundError):
-                os.unlink(self._state / self._output_place(old))
+        self._drop_outputs(self._stamps.open(attempt, keys, doubt, json.dumps(body), by_digest))
 
     def finish(
         self,
@@ -188,6 +185,22 @@ class Ledger:
         if (stamp := self._stamps.of_attempt(attempt)) and stamp.running:
             doubt = f"its last attempt did not succeed ({status})"
             self._stamps.close_stamp(stamp._replace(doubt=doubt), json.loads(stamp.body)["keys"])
+
+    def prune(self) -> None:
+        """Forget what is known of files that are gone, such as the products of past days."""
+        obsolete = [
+            attempt
+            for attempt, body in self._stamps.closed()
+            if not all(map(os.path.exists, json.loads(body).get("mark", {}).get("files", ())))
+        ]
+        self._stamps.forget(
+            obsolete, [path for path in self._stamps.hashed_files() if not os.path.exists(path)]
+        )
+        self._drop_outputs(obsolete)
+
+    def _drop_outputs(self, attempts: Collection[str]) -> None:
+        for attempt in attempts:
+            (self._state / self._output_place(attempt)).unlink(missing_ok=True)
 
     def _recipe(self, work: Work) -> Recipe:
         made = [product.path for product in work.products]

@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from typing_extensions import TypedDict
@@ -70,11 +70,20 @@ def remove_old(project: Project, age: float, keep_last: int, *, dry_run: bool = 
         size = sum(_size(project.folder.runs / run_id) for run_id in gone)
     else:
         size += _empty(trash)  # what a crash left there
+        _prune_stamps(project.folder.path)
         with db.transaction():
             history.delete_unused_definitions(db)
             if age:
                 history.delete_records(db, before=cutoff)
     return {"runs": len(gone), "bytes": size, "dry_run": dry_run}
+
+
+def _prune_stamps(state: Path) -> None:
+    if (state / "stamps").exists():
+        from piply.fresh.ledger import Ledger
+
+        with closing(Ledger(state)) as ledger:
+            ledger.prune()
 
 
 def _discard(folder: Path, trash: Path) -> None:

@@ -35,6 +35,8 @@ class Inputs(TypedDict, total=False):
     """No task is up to date."""
     partial: bool
     """A person chose some of the tasks, so success triggers nothing downstream."""
+    draft: bool
+    """Its definition came from Python, and is not what is applied."""
     first_run_id: str
     """The `{run_id}` of a resumed run."""
     resume_from: str
@@ -87,7 +89,7 @@ class RunValues:
             self.context["sensor"] = sensor.get("context", {})
 
     def bequest(self) -> Inherited:
-        """What a downstream run inherits: all that this run set or was given, and nothing of the Workspace."""
+        """What a downstream run inherits: all that this run set or was given, but none of the Workspace."""
         return self._bequest
 
 

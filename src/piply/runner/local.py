@@ -18,6 +18,9 @@ from piply.tasks.prepare import is_slow, prepare
 if TYPE_CHECKING:
     from piply.tasks.incremental import Incremental
 
+_VERDICT_SECONDS = 0.002
+"""Most verdicts on products come sooner. Waiting lets them share a commit, and spares a fight for the GIL."""
+
 
 class LocalExecutor:
     def __init__(self, folder: StateFolder, wake: Callable[[], None]) -> None:
@@ -46,7 +49,7 @@ class LocalExecutor:
         return self._own.id
 
     def lease(self, terminate_at: float, kill_at: float) -> None:
-        """For a worker: attempts end by these monotonic times, or with this process, unless it calls again."""
+        """For a worker: attempts end by these monotonic times, or with this process, unless called again."""
         self._lease = terminate_at, kill_at
         self._own.lease(terminate_at, kill_at)
 
@@ -55,7 +58,8 @@ class LocalExecutor:
         self._attempts[attempt.key] = attempt
         self._preparing[attempt.key] = place
         if is_slow(attempt) or (attempt.commit and not (self._folder.checkouts / attempt.commit).is_dir()):
-            self._in_background(lambda: self._prepared.append(self._prepare(attempt, time_left)))
+            patience = _VERDICT_SECONDS if attempt.task.get("products") else 0
+            self._in_background(lambda: self._prepared.append(self._prepare(attempt, time_left)), patience)
         else:
             self._hand_over(self._prepare(attempt, time_left))
 
@@ -126,6 +130,8 @@ class LocalExecutor:
                 checkouts.ensure(self._folder, attempt.commit)
             has_products = attempt.task.get("products")
             job = self._products().prepare(attempt) if has_products else prepare(attempt, self._host)
+            if has_products and attempt.key not in self._preparing:
+                self._products().conclude(attempt, Exit(attempt.key, "cancelled"))
         except Exception as error:  # a plugin's bug fails its task, not the runner
             return Exit(attempt.key, "failed", _words(error))
         if not isinstance(job, Job):
@@ -161,12 +167,10 @@ class LocalExecutor:
     def _wind_up(self, attempt: Attempt, exit: Exit, adopted: bool) -> Exit:
         if attempt.task.get("artifacts"):
             exit = self._keep_artifacts(attempt, exit)
+        if not attempt.task.get("products"):
+            return exit
         try:
-            return (
-                self._products().conclude(attempt, exit, adopted=adopted)
-                if attempt.task.get("products")
-                else exit
-            )
+            return self._products().conclude(attempt, exit, adopted=adopted)
         except Exception as error:
             return exit._replace(status="failed", reason=_words(error)) if exit.status == "success" else exit
 
@@ -183,13 +187,15 @@ class LocalExecutor:
         self._exits.append(exit)
         self._wake()
 
-    def _in_background(self, work: Callable[[], None]) -> None:
+    def _in_background(self, work: Callable[[], None], patience: float = 0) -> None:
         def work_and_wake() -> None:
             work()
             self._wake()
 
         try:
-            threading.Thread(target=work_and_wake, daemon=True).start()
+            thread = threading.Thread(target=work_and_wake, daemon=True)
+            thread.start()
+            thread.join(patience)
         except RuntimeError:  # out of threads: late is better than an attempt without an exit
             work_and_wake()
 

@@ -126,6 +126,23 @@ class Stamps:
             )
         return rows[0][0] if rows else _OVERLAP
 
+    def closed(self) -> list[tuple[str, str]]:
+        """The attempt and body of each stamp that has ended."""
+        return self._rows("SELECT attempt, body FROM stamps WHERE NOT running")
+
+    def hashed_files(self) -> list[bytes]:
+        return [row[0] for row in self._rows("SELECT path FROM files")]
+
+    def forget(self, attempts: Collection[str], files: Collection[bytes]) -> None:
+        """With the sources that no other stamp has."""
+        with self._transaction(durable=False):
+            self._each("DELETE FROM stamps WHERE attempt = ?", [[attempt] for attempt in attempts])
+            self._each("DELETE FROM files WHERE path = ?", [[path] for path in files])
+            self._rows(
+                """DELETE FROM sources
+                   WHERE digest NOT IN (SELECT value FROM stamps, json_each(body, '$.texts'))"""
+            )
+
     def source(self, digest: str) -> bytes:
         rows = self._rows("SELECT text FROM sources WHERE digest = ?", [digest])
         return rows[0][0] if rows else b""

@@ -3,16 +3,19 @@
 import json
 import os
 import re
+import shutil
+import sys
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from piply.errors import InputError
-from piply.fresh import files
+from piply.fresh import editables, files
 from piply.fresh.basis import Basis
-from piply.fresh.code import Code, Entry, plain_sql, survey
+from piply.fresh.code import Code, Entry, survey
 from piply.fresh.files import Digests
 from piply.fresh.ledger import Work
+from piply.fresh.plain import plain_sql
 from piply.fresh.products import File, Product
 from piply.manifest.resource import Spec
 from piply.plan.substitution.template import Placeholder, as_text, parse
@@ -67,6 +70,8 @@ class Ingredients:
         beside = [os.path.dirname(self._file(task["path"]))] if "function" in task and "path" in task else []
         listed = filter(None, self._environment.get("PYTHONPATH", "").split(":"))
         folders = [*beside, cwd, scope.base, *(os.path.join(cwd, folder) for folder in listed)]
+        python = self._filled(task["python"]) if isinstance(task.get("python"), str) else None
+        folders += _editable_folders(self._attempt.run_id, scope.base, python, self._environment["PATH"])
         return survey(list(self._entries()), folders)
 
     @cached_property
@@ -106,8 +111,7 @@ class Ingredients:
         from piply.tasks.tables import Table
 
         name = scope.text(written["table"])
-        if not (connection := written.get("connection") or task.get("connection")):
-            raise InputError(f"the product table {name} needs a `connection`.")
+        connection = written.get("connection") or task["connection"]
         base = working_folder(task, scope) if task["type"] == "sql" else scope.base
         return Table(name, scope.connection(connection), base, digests)
 
@@ -185,16 +189,29 @@ class Ingredients:
         values = repr(settings)
         return any(repr(os.path.basename(file))[1:-1] in values for file in data.get("sensor_files", ()))
 
-    def _value(self, hole: Placeholder) -> Any:
+    def _value(self, hole: Placeholder, inside: tuple[str, ...] = ()) -> Any:
         try:
             return None if hole.kind == "escape" else self._scope.value(hole)
         except InputError:  # it is the shell's, or the task will fail with the reason
-            return None
+            # A variable that holds such a name still counts, with all the rest of its text.
+            text = None if hole.name in inside else self._attempt.authored.get(hole.name)
+            return text and self._filled(text, (*inside, hole.name))
 
-    def _filled(self, text: str) -> str:
+    def _filled(self, text: str, inside: tuple[str, ...] = ()) -> str:
         template = parse(text)
-        values = ((hole, self._value(hole)) for hole in template.holes)
+        values = ((hole, self._value(hole, inside)) for hole in template.holes)
         return template.fill(hole.written if value is None else as_text(value) for hole, value in values)
+
+
+@lru_cache(maxsize=64)
+def _editable_folders(_run_id: str, base: str, python: str | None, search_path: str) -> list[str]:
+    """Of each environment that a task may use. They are looked up once in each run."""
+    programs = [sys.executable, f"{base}/.venv/bin/python", shutil.which("python", path=search_path)]
+    if python:
+        named = os.path.join(base, os.path.expanduser(python))
+        programs += [named, f"{named}/bin/python", shutil.which(python, path=search_path)]
+    prefixes = dict.fromkeys(os.path.dirname(os.path.dirname(each)) for each in programs if each)
+    return [f"{base}/src", *(folder for prefix in prefixes for folder in editables.folders(prefix))]
 
 
 def _is_handed_its_context(task: Spec) -> bool:

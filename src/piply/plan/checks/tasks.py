@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from piply.errors import InputError, did_you_mean
+from piply.errors import MOST_COMPARED, InputError, did_you_mean
 from piply.manifest import keys, plugins
 from piply.manifest.resource import KeyPath, Spec
 from piply.plan import entities, graph, order
@@ -122,6 +122,9 @@ def _keys(name: str, task: Spec) -> Iterator[Finding]:
         faults.update(_reserved(task))
         for key in sorted(_ONLY_FOR_FUNCTIONS.intersection(task) if "function" not in task else ()):
             faults[(key,)] = f"`{key}` works only on a Python function."
+    for index, product in enumerate(task.get("products", ())):
+        if isinstance(product, dict) and "connection" not in product and "connection" not in task:
+            faults["products", index] = f"the product table {product['table']} needs a `connection`."
     for path, message in faults.items():
         yield ("tasks", name, *path), f"task '{name}': {message}"
 
@@ -142,7 +145,7 @@ def _unknown_dependencies(name: str, tasks: Mapping[str, Spec]) -> Iterator[Find
 
 def near(word: str, names: Mapping[str, object]) -> str:
     """A suggestion, unless there are so many names that making one for each mistake would take minutes."""
-    return did_you_mean(word, names) if len(names) <= 1000 else ""
+    return did_you_mean(word, names) if len(names) <= MOST_COMPARED else ""
 
 
 def _cycles(tasks: Mapping[str, Spec]) -> Iterator[Finding]:
