@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+MOST_COMPARED = 1000
+"""Among more names than this, looking for a near one for each of many words would take minutes."""
+
 
 class PiplyError(Exception):
     """An ordinary failure: shown as its message, never as a traceback."""
@@ -22,6 +25,21 @@ class ConflictError(PiplyError):
 
 class StateError(PiplyError):
     """The state folder cannot be read or written."""
+
+
+class UnknownTaskError(NotFoundError, KeyError):
+    """A KeyError too, as callers of a mapping expect."""
+
+    def __init__(self, holder: str, name: object, known: Iterable[str]) -> None:
+        super().__init__(name)
+        self._holder, self._known = holder, known
+
+    def __str__(self) -> str:
+        return f"{self._holder} has no task {self.args[0]!r}.{did_you_mean(str(self.args[0]), self._known)}"
+
+
+class RunFailedError(PiplyError):
+    """A run did not succeed, and its caller asked to have that raised."""
 
 
 class Problem(NamedTuple):

@@ -150,3 +150,12 @@ A, B, AFTER_A = shell("a"), shell("b"), shell("b", "a")
 def test_order_is_a_change_only_where_it_decides_ids_or_what_starts_first(one, other, same):
     first, second = (digest(pipeline(**{"tasks": {"a": A}, **spec})) for spec in (one, other))
     assert (first == second) is same
+
+
+def test_the_workspaces_python_and_preload_reach_its_tasks():
+    tasks = {"function": {"call": "a:b"}, "own": {"path": "a.py", "python": "mine"}}
+    found = definitions(workspace(python="venv", preload="pandas"), manifest("p", tasks=tasks))["p"]["tasks"]
+    assert [(task["python"], task.get("preload")) for task in found.values()] == [
+        ("venv", ["pandas"]),
+        ("mine", None),
+    ]

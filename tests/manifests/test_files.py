@@ -5,8 +5,9 @@ import os
 import pytest
 
 from piply.errors import ManifestError
+from piply.manifest import files
 from piply.manifest.files import collect
-from tests.driver import as_ordinary_user, under
+from tests.driver import as_ordinary_user, eventually, under
 
 
 @pytest.fixture
@@ -87,3 +88,24 @@ def test_an_include_that_names_nothing_is_an_error(tree, found, pattern):
     tree(**{"piply.yaml": f"version: 1\ninclude: '{pattern}'"})
     with pytest.raises(ManifestError, match=r"piply\.yaml:2: include: nothing matches"):
         found("piply.yaml")
+
+
+def test_a_remembered_file_is_read_again_after_any_change(tmp_path, monkeypatch):
+    file, memory = tmp_path / "a.yaml", files.Memory()
+    monkeypatch.setattr(files, "_COARSEST_TIMESTAMP", -60)
+
+    def read():
+        memory.begin()
+        return files.collect(tmp_path, str, memory=memory)[0]
+
+    file.write_text("one")
+    before = file.stat()
+    assert read() is read()
+
+    def rewritten_in_disguise():
+        file.write_text("two")
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        return file.stat().st_ctime_ns != before.st_ctime_ns
+
+    eventually(rewritten_in_disguise)
+    assert read().content == b"two"

@@ -34,6 +34,7 @@ PIPELINES = [
     ("retry: {count: 2, delay: 5}", "retry: {attempts: 2, delay_seconds: 5}"),
     ("execution: sequential", "max_parallel_tasks: 1"),
     ("execution: parallel", ""),
+    ("max_parallel_tasks: sequential", "max_parallel_tasks: 1"),
     ("execution: 3", "max_parallel_tasks: 3"),
     ("execution: {mode: parallel, workers: 3}", "max_parallel_tasks: 3"),
     ("execution: sequential, max_parallel_tasks: 2", "max_parallel_tasks: 2"),
@@ -112,3 +113,65 @@ def test_connections():
         "d": "sqlite:///a",
         "e": "${URL}",
     }
+
+
+def test_references_that_only_mr_piply_spelled():
+    found = specs("""
+        variables: {batch: b1, data: $DATA/in, home: ~/etl, last: "awk '{print $NF}'"}
+        pipeline_templates:
+          t:
+            entities: {currency: [$USD]}
+            tasks:
+              command: {path: ~/a.py, args: [$batch, $ROOT, ~/in, $other, 5$US], python: ""}
+              load: {type: cli, command: load $tenant $currency x$batch \\$batch $HOME ~/in}
+        pipeline_deployments:
+          d: {template: t, tenant: acme}
+        pipelines:
+          p: {tasks: {a: {type: cli, command: echo $tenant}}}
+    """)
+    assert list(found["workspace"]["variables"].values()) == [
+        "b1",
+        "${DATA}/in",
+        "${HOME}/etl",
+        "awk '{print $NF}'",
+    ]
+    assert found["t"]["entities"] == {"currency": ["$USD"]}
+    assert found["t"]["tasks"] == {
+        "command": {"path": "~/a.py", "args": ["${batch}", "${ROOT}", "${HOME}/in", "$other", "5$US"]},
+        "load": {"type": "cli", "command": r"load ${tenant} ${currency} x${batch} \$batch $HOME ~/in"},
+    }
+    assert found["p"]["tasks"]["a"]["command"] == "echo $tenant"
+
+
+def test_a_deployments_schedule_keeps_the_templates_time_zone():
+    found = specs("""
+        pipeline_templates:
+          t: {schedule: {cron: 0 2 * * *, timezone: Asia/Tokyo, catchup: all}}
+        pipeline_deployments:
+          later: {template: t, schedule: {every: 1h}}
+          elsewhere: {template: t, schedule: {timezone: UTC}}
+          text: {template: t, schedule: 0 4 * * *}
+    """)
+    assert [found[name]["schedule"] for name in ("later", "elsewhere", "text")] == [
+        {"every": 3600, "timezone": "Asia/Tokyo"},
+        {"cron": "0 2 * * *", "timezone": "UTC"},
+        {"cron": "0 4 * * *"},
+    ]
+
+
+def test_the_environment_can_name_the_workspace_and_the_time_zone(piply):
+    piply.write(".env", "WHERE=first\nZONE=Asia/Tokyo\n")
+    for folder in ("first", "second"):
+        piply.write(f"{folder}/name", folder)
+    piply.write(
+        "piply.yaml",
+        """
+        workspace: ${WHERE}
+        timezone: $ZONE
+        pipelines: {p: {schedule: 0 2 * * *, tasks: {a: {type: cli, command: cat name}}}}
+        """,
+    )
+    assert piply.output(piply.run("p"), "a") == "first"
+    assert piply.json("upcoming", "p")[0].endswith("T02:00:00+09:00")
+    assert piply.output(piply.run("p", env={"WHERE": "second"}), "a") == "second"
+    assert piply("-V").stdout == piply("--version").stdout

@@ -199,3 +199,16 @@ def test_wait_returns_once_a_commit_is_live_and_fails_once_it_is_rejected(piply,
     bad = origin.commit({"manifests/b.yaml": manifest("b", taks={})})
     assert "manifests/b.yaml:7: " in piply("wait", "--for", f"commit={bad}", exit=1).stderr
     assert "has not been applied" in piply("wait", "--for", "commit=00000000", "--timeout", 0, exit=1).stderr
+
+
+def test_a_rollback_brings_back_the_scripts_of_its_commit(track, origin, piply):
+    job = {"manifests/a.yaml": manifest("a", tasks={"only": shell("cat ../job.sh")})}
+    origin.commit(job)
+    source = track()
+    origin.commit({"job.sh": "two", **says("true", "b")})
+    source.run_for(INTERVAL)
+    assert "which the controller watches" in piply("rollback", exit=1).stderr
+    assert piply.output(piply.run("a"), "only") == "two"
+    source.close()
+    assert "pipeline/b pruned" in piply("rollback").stdout
+    assert piply.output(piply.run("a"), "only") == "one"

@@ -1,5 +1,7 @@
 import json
 import socket
+from urllib.parse import parse_qs
+from xml.etree.ElementTree import fromstring
 
 from tests.driver import shell
 from tests.servers import free_port, http_server
@@ -86,3 +88,19 @@ def test_certificates_are_checked(run_tasks, certificate):
         )
     assert "certificate verify failed" in run.failure("unknown")
     assert run.output("by_key") == run.output("by_variable") == "secure"
+
+
+def test_data_stays_data_in_forms_and_xml(run_tasks, http):
+    def post(content_type, body):
+        return {"type": "webhook", "url": http.url, "headers": {"Content-Type": content_type}, "body": body}
+
+    value, form = "a&admin=1 +%é\r\n</v>\"'", "application/x-www-form-urlencoded; charset=utf-8"
+    tasks = {
+        "text": post(form, "v={value}&n=1&n=2"),
+        "mapping": post(form, {"v": "{value}", "n": [1, 2]}),
+        "xml": post("text/xml", '<v at="{value}">{value}</v>'),
+    }
+    run_tasks(tasks, f"--param=value={value}", max_parallel_tasks=1)
+    text, mapping, xml = (request.body.decode() for request in http.requests)
+    assert parse_qs(text) == parse_qs(mapping) == {"v": [value], "n": ["1", "2"]}
+    assert fromstring(xml).text == fromstring(xml).get("at") == value

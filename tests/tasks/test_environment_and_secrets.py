@@ -152,3 +152,15 @@ def test_a_secret_appears_nowhere(piply, http, smtp, sshd):
     assert [text for text in shown if "canary" in text] == []
     stored = [path for path in piply.state.rglob("*") if path.is_file()]
     assert [path for path in stored if b"canary" in path.read_bytes()] == []
+
+
+def test_a_password_in_a_variable_never_reaches_a_context_file(piply, run_tasks):
+    piply.write(".env", "DB_PASSWORD=canary\nSTAGE=test\n")
+    piply.write("code.py", "def length(context):\n    return len(context['login'])\n")
+    run = run_tasks(
+        {"process": shell('cp "$PIPLY_CONTEXT_FILE" seen.json'), "function": {"call": "code.py:length"}},
+        variables={"login": "me:${DB_PASSWORD}", "stage": "${STAGE}", "padding": "x" * 60_000},
+    )
+    assert "canary" not in piply.read("seen.json")
+    assert json.loads(piply.read("seen.json"))["stage"] == "test"
+    assert run.output("function") == len("me:canary")

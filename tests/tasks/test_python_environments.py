@@ -57,7 +57,7 @@ def test_a_build_is_shared_until_its_content_changes_and_outlives_a_broken_edit(
         outcome = run_tasks(tasks, python={"requirements": "requirements.txt"})
         return outcome.output("version"), outcome.output("prefix")
 
-    piply.write("requirements.txt", "-r pins.txt\n")
+    piply.write("requirements.txt", "").write_bytes("-r pins.txt\r\n".encode("utf-16"))
     folder = StateFolder(piply.state)
     first, second = run("tiny==1"), run("tiny==2")
     assert (first[0], second[0]) == (1, 2)

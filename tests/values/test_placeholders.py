@@ -99,7 +99,7 @@ def test_any_text_gives_a_result_or_a_message(template):
     for mode in ("shell", "sql", "json", "url"):
         placeholders.uses(template, mode)
         placeholders.mistakes(template, mode, ["x"])
-    for render in (scope.url, scope.json_text, scope.text, lambda text: conditions.holds(text, scope)):
+    for render in (scope.url, scope.body, scope.text, lambda text: conditions.holds(text, scope)):
         with suppress(InputError):
             render(template)
     with suppress(InputError):

@@ -69,7 +69,7 @@ def test_a_value_that_would_lead_elsewhere_is_refused(template, value):
 
 @given(value=TEXT)
 def test_data_arrives_in_a_json_body(value):
-    body = json.loads(scope(value).json_text('{"a": "\\"{x}\\\\", "{x}!": [1], "c": {"d":{x}}}'))
+    body = json.loads(scope(value).body('{"a": "\\"{x}\\\\", "{x}!": [1], "c": {"d":{x}}}'))
     bare = body["c"].pop("d")
     assert body == {"a": f'"{value}\\', f"{value}!": [1], "c": {}}
     assert bare == value or bare == json.loads(value)
@@ -88,13 +88,13 @@ def test_data_arrives_in_a_json_body(value):
     ],
 )
 def test_a_bare_placeholder_is_one_json_value(value, parsed):
-    assert json.loads(scope(value).json_text("[{x}]")) == [parsed]
+    assert json.loads(scope(value).body("[{x}]")) == [parsed]
 
 
 def test_a_body_that_is_not_json_is_text():
-    assert scope('"a"').json_text("[{x}] said {x}") == '["a"] said "a"'
+    assert scope('"a"').body("[{x}] said {x}") == '["a"] said "a"'
 
 
 def test_a_placeholder_cannot_finish_a_json_escape():
     with pytest.raises(InputError, match="backslash"):
-        scope('"').json_text('{"a": "\\{x}"}')
+        scope('"').body('{"a": "\\{x}"}')

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from piply.controller.reconciler import Reconciler
 from piply.controller.source_report import SourceReport
 from piply.errors import ConflictError, InputError, ManifestError
+from piply.manifest.files import Memory
 from piply.operations import apply
 from piply.operations.applying import transition
 from piply.operations.applying.proposal import Options, Proposal
@@ -58,6 +59,7 @@ class FolderSource(Reconciler):
         self._watch_failed_at = -math.inf
         self._found: Collection[str] = ()
         self._reading: Reading | None = None
+        self._memory = Memory()
         self._since = 0.0
         self._applied_onto: int | None = None
         self._is_decided = False
@@ -90,16 +92,19 @@ class FolderSource(Reconciler):
     def reconcile(self, now: float) -> float:
         if now < self._since:  # the clock was set back
             self._since = now
+        found = self._found
         if (reading := self._read()) != self._reading:
             self._reading, self._since, self._applied_onto = reading, now, None
-            self._watch(now)
+            if self._found != found or not isinstance(reading, Snapshot):
+                self._watch(now)
             return now + BEFORE_APPLYING
         again = self._settle(now) if self._applied_onto != transition.writes(self._project.db) else None
         return again or now + self._watch(now)
 
     def _read(self) -> Reading:
+        self._memory.begin()
         try:
-            snapshot = read_paths(self._project.folder, self._paths)
+            snapshot = read_paths(self._project.folder, self._paths, memory=self._memory)
         except ManifestError as error:
             return str(error)
         self._found = {*snapshot.documents, *(root for part in snapshot.parts for root in part.roots[1:])}

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -11,11 +12,39 @@ from piply.manifest.limits import MAX_BYTES, TOO_LARGE
 from piply.manifest.resource import Document
 from piply.manifest.walk import IGNORE_FILE, manifest_paths
 
-_INCLUDE_KEY = rb"include[\"']?[ \t]*:"
+_COARSEST_TIMESTAMP = 3.0
+_INCLUDE_KEY = re.compile(rb"include[\"']?[ \t]*:")
+
+
+class Memory:
+    """Spares a reader that comes back again and again the files that have not changed."""
+
+    def __init__(self) -> None:
+        self._before: dict[tuple[object, ...], Document] = {}
+        self._now: dict[tuple[object, ...], Document] = {}
+        self._settled_by = 0.0
+
+    def begin(self) -> None:
+        """Start a reading. Only what the last one met is kept."""
+        self._before, self._now = self._now, {}
+        self._settled_by = time.time() - _COARSEST_TIMESTAMP
+
+    def recall(self, path: str, status: os.stat_result, read: Callable[[str, int], Document]) -> Document:
+        version = (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        document = self._before.get(version) or read(path, status.st_size)
+        # A younger file can change again without its timestamps moving.
+        if status.st_ctime < self._settled_by:
+            self._now[version] = document
+        return document
 
 
 def collect(
-    path: Path, record: Callable[[Path], str], *, single_file: bool = False, included: list[str] | None = None
+    path: Path,
+    record: Callable[[str], str],
+    *,
+    single_file: bool = False,
+    included: list[str] | None = None,
+    memory: Memory | None = None,
 ) -> list[Document]:
     """Each file once, in a fixed order. What cannot be read is an error, never taken for deleted.
 
@@ -23,9 +52,9 @@ def collect(
     """
     if single_file and os.path.isdir(path):
         raise ManifestError(
-            [Problem(record(path), None, "this is a folder: name a file, or pass it with -f")]
+            [Problem(record(str(path)), None, "this is a folder: name a file, or pass it with -f")]
         )
-    collection = _Collection(record)
+    collection = _Collection(record, memory or Memory())
     collection.add(os.path.abspath(path), pipe_allowed=True)  # As in `-f <(generate)`.
     if collection.problems:
         raise ManifestError(collection.problems)
@@ -35,15 +64,16 @@ def collect(
 
 
 class _Collection:
-    def __init__(self, record: Callable[[Path], str]) -> None:
+    def __init__(self, record: Callable[[str], str], memory: Memory) -> None:
         self.record = record
+        self.memory = memory
         self.documents: list[Document] = []
         self.problems: list[Problem] = []
         self.included: list[str] = []
         self.seen: set[tuple[int, int]] = set()
 
     def report(self, path: str, message: str) -> None:
-        self.problems.append(Problem(self.record(Path(path)), None, message))
+        self.problems.append(Problem(self.record(path), None, message))
 
     def unreadable(self, error: OSError, path: str = "") -> None:
         path = error.filename or path
@@ -60,19 +90,21 @@ class _Collection:
                 for found in manifest_paths(path, self.unreadable):
                     self.add(found)
             elif pipe_allowed or stat.S_ISREG(status.st_mode):
-                self.add_file(path, status.st_size)
+                self.add_file(path, self.memory.recall(path, status, self.read))
             else:
                 self.report(path, f"this is not a regular file: remove it, or list it in {IGNORE_FILE}")
         except OSError as error:
             self.unreadable(error, path)
 
-    def add_file(self, path: str, size: int) -> None:
+    def read(self, path: str, size: int) -> Document:
         with open(path, "rb") as file:
             content = file.read(min(size, MAX_BYTES) + 1)
             if size < len(content):  # A pipe, or a file that is growing.
                 content += file.read(MAX_BYTES)
-        document = Document(self.record(Path(path)), content)
-        if len(content) > MAX_BYTES:
+        return Document(self.record(path), content)
+
+    def add_file(self, path: str, document: Document) -> None:
+        if len(document.content) > MAX_BYTES:
             self.report(path, TOO_LARGE)
         elif not document.file.isascii() and re.search("[\ud800-\udfff]", document.file):
             self.report(os.fsencode(path).decode(errors="replace"), "the file's name is not UTF-8: rename it")
@@ -93,7 +125,7 @@ class _Collection:
             return False
         matches = list(manifest_paths(root, self.unreadable, parts[fixed:])) if parts[fixed:] else [root]
         for match in matches:
-            self.included.append(self.record(Path(match)))
+            self.included.append(self.record(match))
             self.add(match)
         return True
 
@@ -101,7 +133,7 @@ class _Collection:
 def includes(document: Document) -> Iterator[tuple[int, str]]:
     """The patterns under a top-level `include`. Mistakes in the file are the reader's to report."""
     # Without its zero bytes, UTF-16 spells the key as UTF-8 does.
-    if not re.search(_INCLUDE_KEY, document.content.replace(b"\0", b"")):
+    if not _INCLUDE_KEY.search(document.content.replace(b"\0", b"")):
         return
     from piply.manifest import syntax
 

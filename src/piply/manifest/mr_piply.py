@@ -29,10 +29,10 @@ _BACKEND = {"type": "backend", "file": "path"}
 _BACKEND_NAMES = {"environment": "env", "dotenv": "file", "json": "file", "yaml": "file", "yml": "file"}
 _UPSTREAM_FLAGS = {"fail_if_upstream_failed": "fail", "continue_if_upstream_failed": "continue"}
 _OLD_TASK_KEYS = frozenset((*_PYTHON_TASK, *_UPSTREAM_FLAGS, "entities", "shell", "on_upstream_failure"))
+_BLANK_IS_DEFAULT = ("type", "python", "cwd", "smtp_host", "ssh_binary", "pattern", "cursor_column")
+_RHYTHMS = ("cron", "every", "interval_seconds")
 _BUILT_IN = ("python", "python_call", "cli", "api", "webhook", "email", "ssh")
 _HTTP_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
-# In these a dollar belongs to a shell, to SQL or to prose.
-_OWN_DOLLARS = ("command", "query", "where", "variables", "title", "description", "run_if", "secrets")
 
 _SPELLINGS: dict[str | int, list[str]] = {
     "max_parallel_tasks": ["execution"],
@@ -48,8 +48,12 @@ def spellings(key: str | int) -> list[str]:
     return _SPELLINGS.get(key, [])
 
 
-def rewrite(root: Spec, *, has_dollars: bool) -> Spec:
-    root = _renamed(_references(root) if has_dollars else root, _ROOT)
+def rewrite(root: Spec, *, has_references: bool) -> Spec:
+    root = _renamed(root, _ROOT)
+    if has_references:
+        from piply.manifest.mr_piply_text import respelled
+
+        root = respelled(root)
     root = _without_off(root, ("secrets", "connections", "entities"))
     return _updated(
         root,
@@ -58,7 +62,7 @@ def rewrite(root: Spec, *, has_dollars: bool) -> Spec:
         entities=_entities,
         pipelines=_each(_pipeline),
         pipeline_templates=_each(_pipeline),
-        pipeline_deployments=_each(_pipeline),
+        pipeline_deployments=_each(lambda each: _deployment(_pipeline(each), root.get("pipeline_templates"))),
     )
 
 
@@ -90,26 +94,24 @@ def _without_off(mapping: Spec, keys: tuple[str, ...]) -> Spec:
     return mapping | {key: None for key in keys if _is_off(mapping.get(key))}
 
 
+def _without_blanks(mapping: Spec) -> Spec:
+    """`""` stood for the default."""
+    if "" not in mapping.values():
+        return mapping
+    return mapping | {key: None for key in _BLANK_IS_DEFAULT if mapping.get(key) == ""}
+
+
 def _word(value: Any) -> str:
     return value.strip().lower() if isinstance(value, str) else ""
-
-
-def _references(value: Any, *, bare: bool = True) -> Any:
-    """`${secret.NAME}` is `${secret:NAME}`, and `$NAME` is `${NAME}`."""
-    if isinstance(value, dict):
-        return {key: _references(item, bare=bare and key not in _OWN_DOLLARS) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_references(item, bare=bare) for item in value]
-    if value is None or "$" not in value:
-        return value
-    text = value.replace("${secret.", "${secret:")
-    return re.sub(r"(?<![\w$\\])\$([A-Z][A-Z0-9_]+)\b", r"${\1}", text) if bare else text
 
 
 def _pipeline(pipeline: Spec) -> Spec:
     pipeline = _without_off(
         _renamed(pipeline, _PIPELINE), ("schedule", "retry", "sensors", "entities", "execution")
     )
+    count = pipeline.get("max_parallel_tasks")
+    if isinstance(count, dict) or _word(count) in ("sequential", "parallel"):
+        pipeline["execution"] = pipeline.pop("max_parallel_tasks")
     if "execution" in pipeline:
         pipeline = _execution(pipeline)
     if pipeline.get("tasks") is None and (
@@ -117,6 +119,18 @@ def _pipeline(pipeline: Spec) -> Spec:
     ):
         pipeline = _entrypoint(pipeline)
     return _updated(pipeline, retry=_retry, entities=_entities, tasks=_each(_task), sensors=_sensors)
+
+
+def _deployment(deployment: Spec, templates: Any) -> Spec:
+    """A schedule written as a mapping keeps the template's time zone, and its rhythm if it has none."""
+    try:
+        own, inherited = deployment["schedule"], templates[deployment["template"]]["schedule"]
+    except (KeyError, TypeError):
+        return deployment
+    if not (isinstance(own, dict) and isinstance(inherited, dict)):
+        return deployment
+    kept = ("timezone", *(_RHYTHMS if own.keys().isdisjoint(_RHYTHMS) else ()))
+    return deployment | {"schedule": {key: inherited[key] for key in kept if key in inherited} | own}
 
 
 def _retry(retry: Any) -> Any:
@@ -151,6 +165,7 @@ def _entrypoint(pipeline: Spec) -> Spec:
 
 
 def _task(task: Spec) -> Spec:
+    task = _without_blanks(task)
     kind = _word(task.get("type"))
     if kind == "python_call":
         task, kind = task | {"type": "python"}, "python"
@@ -186,7 +201,7 @@ def _sensor(sensor: Spec) -> Spec:
     kind = _word(sensor.get("type"))
     if kind not in ("", "file_sensor", "sql_sensor", "api_sensor"):
         return sensor
-    return _renamed(sensor, _SQL_SENSOR if kind == "sql_sensor" else _SENSOR)
+    return _renamed(_without_blanks(sensor), _SQL_SENSOR if kind == "sql_sensor" else _SENSOR)
 
 
 def _entities(entities: Any) -> Any:

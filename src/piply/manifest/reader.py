@@ -131,7 +131,7 @@ def _manifest(root: syntax.Root, file: str) -> tuple[list[Resource], list[Mistak
 def _single_file(root: syntax.Root, document: Document) -> tuple[list[Resource], list[Mistake]]:
     from piply.manifest import mr_piply
 
-    raw = mr_piply.rewrite(root.value, has_dollars=b"$" in document.content)
+    raw = mr_piply.rewrite(root.value, has_references=b"$" in document.content or b"~" in document.content)
     project, mistakes = _validated(SINGLE_FILE, raw)
     if project is None:
         return [], mistakes

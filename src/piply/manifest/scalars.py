@@ -7,6 +7,7 @@ from typing import Any
 
 from piply.errors import did_you_mean
 from piply.manifest.shapes import Quoted, Scalar, Tree
+from piply.manifest.text import composed
 from piply.manifest.units import parse_duration
 
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
@@ -62,7 +63,7 @@ def name(text: str) -> str:
         raise ValueError(f"{shown(text)} cannot be a name: {advice}")
     if len(text) > _LONGEST_NAME:
         raise ValueError(f"{shown(text)} is longer than a name's limit of {_LONGEST_NAME} characters")
-    return str(text)
+    return composed(text)
 
 
 def task_id(text: str) -> str:
@@ -74,7 +75,7 @@ def variable_name(text: str) -> str:
         raise ValueError(
             f"{shown(text)} cannot be a variable's name: write NAME: value, without spaces or '='"
         )
-    return text
+    return composed(text)
 
 
 def is_false(text: str) -> bool:

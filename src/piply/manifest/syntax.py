@@ -12,7 +12,7 @@ from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
 from piply.errors import Problem
 from piply.manifest import typos
-from piply.manifest.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE
+from piply.manifest.limits import MAX_BYTES, MAX_DEPTH, MAX_MISTAKES, TOO_DEEP, TOO_LARGE
 from piply.manifest.resource import Document
 from piply.manifest.shapes import Quoted
 
@@ -39,11 +39,11 @@ class _UnreadableError(Exception):
     """Nothing after this point can be read."""
 
 
-def parse(document: Document) -> tuple[list[Root], list[Problem]]:
-    """The documents that are not empty, as far as the file can be read."""
+def parse(document: Document, *, private: bool = False) -> tuple[list[Root], list[Problem]]:
+    """The documents that are not empty, as far as the file can be read. No problem quotes a private file."""
     if len(document.content) > MAX_BYTES:
         return [], [Problem(document.file, None, TOO_LARGE)]
-    walk = _Walk(document)
+    walk = _Walk(document, private)
     try:
         walk.stream()
     except YAMLError as error:
@@ -56,8 +56,9 @@ def parse(document: Document) -> tuple[list[Root], list[Problem]]:
 
 
 class _Walk:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, private: bool) -> None:
         self.file = document.file
+        self.shown: Callable[[str], str] = (lambda _: "...") if private else str
         self.next: Callable[[], Any] = CParser(document.content).get_event
         self.roots: list[Root] = []
         self.problems: list[Problem] = []
@@ -81,6 +82,9 @@ class _Walk:
     def report(self, event: Any, message: str, *, garbles: bool = True) -> None:
         self.garbled |= garbles
         self.problems.append(Problem(self.file, event.start_mark.line + 1, message))
+        if len(self.problems) > MAX_MISTAKES:
+            self.problems.append(Problem(self.file, None, "too many mistakes to read on"))
+            raise _UnreadableError
 
     def give_up(self, event: Any, message: str) -> _UnreadableError:
         self.report(event, message)
@@ -126,11 +130,15 @@ class _Walk:
         entries: dict[str, Any] = {}
         lines: dict[str, int] = {}
         merge = None
+        value: Any = None
         while type(event := self.next()) is not events.MappingEndEvent:
             key = self.key(event, depth)
             if key in entries:
-                self.report(event, f"the key '{key}' appears twice in one mapping", garbles=False)
-            entries[key] = self.node(value := self.next(), depth + 1)
+                self.report(event, f"the key '{self.shown(key)}' appears twice in one mapping", garbles=False)
+            before, value = value, self.next()
+            entries[key] = self.node(value, depth + 1)
+            if entries[key] is None and start.flow_style and _is_cut_off(before, event, value):
+                self.report(event, "inside { }, a comma ends a value: put a value that holds one in quotes")
             if key == "<<" and not getattr(event, "style", None):
                 merge = event
             if depth <= 2:
@@ -142,9 +150,9 @@ class _Walk:
             and entries[key] is None
             and getattr(value, "value", None) == ""
         ):
-            self.report(
-                start, f'YAML reads {{{key}}} as a mapping: put the whole value in quotes, as in "{{{key}}}"'
-            )
+            braced = f"{{{self.shown(key)}}}"
+            advice = f'put the whole value in quotes, as in "{braced}"'
+            self.report(start, f"YAML reads {braced} as a mapping: {advice}")
         if merge:
             entries = self.merged(merge, entries)
         if depth <= 2:
@@ -186,10 +194,20 @@ class _Walk:
         if anchor is None:
             advice = "Put text that starts with '*' in quotes."
             raise self.give_up(
-                event, f"no anchor &{event.anchor} ends before this in the same document. {advice}"
+                event,
+                f"no anchor &{self.shown(event.anchor)} ends before this in the same document. {advice}",
             )
         self.size += anchor.size
         if self.size > MAX_BYTES:
             raise self.give_up(event, f"{TOO_LARGE}, and its aliases expand to more")
         self.reach(event, depth - 1 + anchor.height)
         return anchor.value
+
+
+def _is_cut_off(before: Any, key: Any, value: Any) -> bool:
+    """Whether a key without a value is the rest of the unquoted value before it, as in `{columns: a,b}`."""
+    is_unquoted = type(before) is events.ScalarEvent and before.value and not before.style
+    if not is_unquoted or getattr(value, "value", None):
+        return False
+    has_no_colon = value.start_mark.index == key.end_mark.index
+    return bool(has_no_colon or key.start_mark.index == before.end_mark.index + 1)

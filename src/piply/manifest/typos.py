@@ -8,19 +8,14 @@ from yaml.reader import Reader, ReaderError
 from piply.errors import Problem
 from piply.manifest.limits import TOO_DEEP
 from piply.manifest.resource import Document
+from piply.manifest.text import CURLY_QUOTE, ODD_SPACE, lookalike
 
-_ODD_SPACE = "[\u00a0\u1680\u2000-\u200b\u202f\u205f\u2060\ufeff]|^\u3000|\u3000$"
-_CURLY_QUOTED = "^[\u2018\u2019\u201a\u201c\u201d\u201e]"
-_ODD_SPACE_ADVICE = (
-    "there is a no-break or invisible space here: type an ordinary one, or quote the text to keep it"
-)
-_CURLY_ADVICE = "curly quotes do not quote in YAML: type straight ones (\" or ')"
-
+_ODD_SPACE = f"{ODD_SPACE}|^\u3000|\u3000$"
 _VALUE_START = r"(: |- |[\[,]) *"
 _CAUSES = (
     (r"^ *\t|^ *- *\t", "a tab cannot indent YAML: use spaces"),
-    (_ODD_SPACE, _ODD_SPACE_ADVICE),
-    ("[\u2018\u2019\u201c\u201d]", _CURLY_ADVICE),
+    (_ODD_SPACE, lookalike("\u00a0")),
+    (CURLY_QUOTE, lookalike("\u201c")),
     (r"^```", "this is a Markdown fence: remove it"),
     (r"^(<{7}|={7}|>{7})", "this is a marker of an unresolved merge conflict"),
     (_VALUE_START + r"\*(?![\w-])", "put a value that starts with '*' in quotes, as in \"* * * * *\""),
@@ -37,9 +32,8 @@ _CAUSES = (
 
 def in_unquoted(text: str) -> str | None:
     """What a word processor or a web page left in a key or value that YAML would take without complaint."""
-    if re.search(_ODD_SPACE, text):
-        return _ODD_SPACE_ADVICE
-    return _CURLY_ADVICE if re.search(_CURLY_QUOTED, text) else None
+    found = re.search(f"{_ODD_SPACE}|^{CURLY_QUOTE}", text)
+    return lookalike(found[0]) if found else None
 
 
 def explain(error: YAMLError, document: Document) -> Problem:

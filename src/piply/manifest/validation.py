@@ -218,12 +218,13 @@ def _typed(shape: Typed, partial: bool) -> CoreSchema:
     def read(raw: Any) -> Any:
         if not isinstance(raw, dict):
             raise _wrong_form(shape, raw)
-        kind = raw.get(shape.tag)
+        # `Type: cli` is one mistake, and does not make `command` another.
+        kind = raw.get(shape.tag) or raw.get(shape.tag.title()) or raw.get(shape.tag.upper())
         if not isinstance(kind, str):
             kind = None if partial else shape.default
         elif kind not in shape.types and kind.strip().lower() in shape.types:
             kind = kind.strip().lower()
-            raw = {**raw, shape.tag: kind}
+            raw = {**raw, shape.tag: kind} if shape.tag in raw else raw
         if kind is not None and kind not in shape.types:
             return _validator(_plugin_record(shape), partial)(raw)
         return _validator(_type_record(shape, None if partial else kind), partial)(raw)

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from piply.errors import InputError
+from piply.manifest.text import composed, decode
+
 IGNORE_FILE = ".piplyignore"
 SUFFIXES = (".yaml", ".yml")
 
@@ -74,10 +77,11 @@ def _ignore_file(folder: str) -> Ignore:
 
     path, beneath = os.path.join(folder, IGNORE_FILE), os.path.join(folder, "")
     try:
-        patterns = GitIgnoreSpec.from_lines(Path(path).read_text(encoding="utf-8-sig").splitlines())
-    except ValueError as error:
-        raise OSError(errno.EINVAL, f"it must hold gitignore patterns in UTF-8 ({error})", path) from error
-    return lambda candidate: patterns.check_file(candidate.removeprefix(beneath)).include
+        lines = composed(decode(Path(path).read_bytes(), IGNORE_FILE)).split("\n")
+        patterns = GitIgnoreSpec.from_lines(lines)
+    except (ValueError, InputError) as error:
+        raise OSError(errno.EINVAL, f"it must hold gitignore patterns ({error})", path) from error
+    return lambda candidate: patterns.check_file(composed(candidate.removeprefix(beneath))).include
 
 
 def _matches(parts: Sequence[str], glob: Sequence[str]) -> bool:

@@ -142,6 +142,7 @@ class Surroundings:
         self.resource = workspace
         self.spec: Spec = workspace.spec if workspace else {}
         self._defaults: Spec = self.spec.get("defaults", {})
+        self._runtime = {key: self.spec[key] for key in ("python", "preload") if key in self.spec}
         self._timezone = self.spec.get("timezone") or self._defaults.get("timezone", "UTC")
         home = folder_of(workspace) if workspace else "."
         self.base = recorded(home, posixpath.expanduser(self.spec.get("workspace", ".")))
@@ -206,7 +207,7 @@ class Surroundings:
     def _legacy(self, origin: Origin) -> Spec:
         """What a pipeline hands down to its tasks."""
         resource, template, spec = origin
-        offered = self._defaults | spec
+        offered = self._defaults | self._runtime | spec
         legacy = {key: offered[key] for key in (*_FOR_TASKS, *_FOR_FUNCTIONS) if key in offered}
         if env := self._defaults.get("env", {}) | spec.get("env", {}):
             legacy["env"] = env

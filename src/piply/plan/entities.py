@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from piply.manifest.resource import Spec
+from piply.manifest.text import composed
 
 Entries = list[str] | dict[str, Spec]
 """One entity's values, or its keys with the variables of each."""
@@ -42,7 +43,7 @@ def count(dimensions: Dimensions) -> int:
 
 
 def slug(text: str) -> str:
-    return _NOT_IN_AN_ID.sub("-", text).strip("-") or "item"
+    return _NOT_IN_AN_ID.sub("-", composed(text)).strip("-") or "item"
 
 
 def entries_of(name: str, entries: Entries) -> list[Entry]:

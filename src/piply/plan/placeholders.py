@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection, Container, Iterator
 from functools import lru_cache
 
-from piply.errors import InputError
+from piply.errors import MOST_COMPARED, InputError
+from piply.manifest.text import line_at, lookalike
 from piply.plan.substitution.template import NAME, Placeholder, Template, is_plain, parse
 
 _DOUBLED = re.compile(rf"(?<!\$)\{{\{{\s*(?:params\.)?({NAME}|outputs\.[\w.-]+)\s*\}}\}}")
+_BRACED = re.compile(r"\{([\d.-]*+\w[\w.-]*+)\}")
 _AWK_STATEMENTS = {"print", "printf", "next", "nextfile", "exit", "getline"}
 
 
@@ -23,11 +25,12 @@ def uses(template: str, mode: str = "text", known: Container[str] = ()) -> set[s
 
 
 def mistakes(template: str, mode: str, known: Collection[str]) -> list[str]:
-    if is_plain(template):
-        return []
     try:
         parsed = parse(template)
         found = list(_doubled(template, known)) if "{{" in template else []
+        found += _misnamed(parsed, known)
+        if not template.isascii():
+            found += _lookalikes(template, mode)
         if mode == "shell":
             found += _shell_mistakes(parsed, known)
         elif mode == "json":
@@ -75,6 +78,25 @@ def _doubled(template: str, known: Collection[str]) -> Iterator[str]:
             yield f"{match[0]} is not a placeholder. Write {{{match[1]}}}, or {escaped} for the text itself."
 
 
+def _misnamed(template: Template, known: Collection[str]) -> Iterator[str]:
+    """A variable such as `batch-id` can be declared, for a function's context, but is no placeholder."""
+    for name in _BRACED.findall(template.text) if "{" in template.text else ():
+        if name in known and not name.isidentifier():
+            yield (
+                f"{{{name}}} is not a placeholder, whose name holds only letters, digits and _ "
+                "and starts with no digit. Rename the variable."
+            )
+
+
+def _lookalikes(template: str, mode: str) -> Iterator[str]:
+    from piply.plan.substitution import lookalikes
+
+    find = {"shell": lookalikes.in_command, "sql": lookalikes.in_sql}.get(mode)
+    if find and (odd := find(template)):
+        where = f"in its line {line_at(template, odd.start())}, " if "\n" in template.strip() else ""
+        yield f"{where}{lookalike(odd[0])}."
+
+
 def _shell_mistakes(template: Template, known: Collection[str]) -> Iterator[str]:
     from piply.plan.substitution.shell import is_left_alone, misplaced
     from piply.plan.substitution.shell_places import Place, places
@@ -91,7 +113,7 @@ def _shell_mistakes(template: Template, known: Collection[str]) -> Iterator[str]
 
 def _near(name: str, known: Collection[str]) -> str | None:
     """Stricter than a suggestion, because here a likeness is itself the error."""
-    if name in _AWK_STATEMENTS:
+    if name in _AWK_STATEMENTS or len(known) > MOST_COMPARED:
         return None
     from difflib import get_close_matches
 

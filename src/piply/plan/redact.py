@@ -5,6 +5,7 @@ A reference such as `${secret:NAME}` is no credential, and stays.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from piply.manifest.resource import KeyPath
@@ -62,6 +63,7 @@ def hidden_places(value: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
         yield path
 
 
+@lru_cache(maxsize=4096)  # The deployments of a template repeat its text.
 def _text(text: str, path: KeyPath) -> str:
     names = [str(key) for key in path if key != "default"]
     # An entity named `token` lists parts of task ids.

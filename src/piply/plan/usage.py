@@ -52,7 +52,7 @@ def texts(part: Spec) -> list[Text]:
             continue
         if not isinstance(value, str):
             found += _nested((key,), value)
-        elif "{" in value or key == "run_if":
+        elif "{" in value or key == "run_if" or (key in _MODES and not value.isascii()):
             is_json = key == "body" and part["type"] != "email"
             found.append(Text((key,), value, "json" if is_json else _MODES.get(key, "text")))
     return found

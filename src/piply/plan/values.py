@@ -22,6 +22,8 @@ from piply.plan.substitution.template import (
 from piply.plan.substitution.variables import MAX_TOTAL, PAST_TOTAL, Variables
 from piply.supervisor.protocol import Output
 
+_MAX_FILLED = 4 * MAX_TOTAL
+
 
 class Scope:
     """The names that one task can use. Nothing is read until a template asks for it."""
@@ -40,6 +42,7 @@ class Scope:
         self._environment = environment
         self._secret = secret
         self._variables = Variables(authored, data)
+        self._room = _MAX_FILLED
         self.withheld: dict[str, str] = {}
         """Why `variables()` left each name out."""
 
@@ -63,7 +66,7 @@ class Scope:
         if template.text != HOLE:
             return self._fill(template)
         found = self._lookup()(template.holes[0])
-        return list(found) if isinstance(found, tuple) else as_text(found)
+        return list(found) if isinstance(found, tuple) else self._counted(as_text(found))
 
     def shell(self, template: str, shell: str = "sh") -> tuple[str, dict[str, str]]:
         """A script for `shell -c`, and the environment variables that carry its data."""
@@ -95,10 +98,10 @@ class Scope:
         holes = tuple(map(self._classify, pasted.holes))
         return url.render(Template(pasted.text, holes), self._lookup())
 
-    def json_text(self, template: str) -> str:
-        from piply.plan.substitution import json_body
+    def body(self, template: str, media_type: str = "application/json") -> str:
+        from piply.plan.substitution import body
 
-        return json_body.render(self._paste(template), self._lookup())
+        return body.render(self._paste(template), self._lookup(), media_type)
 
     def sql(self, template: str, dialect: str = "") -> list[tuple[list[str], list[Any]]]:
         """Each statement's literal pieces, and the values to bind between them."""
@@ -172,7 +175,13 @@ class Scope:
 
     def _fill(self, template: Template) -> str:
         template = _unescaped(template)
-        return template.fill(map(as_text, map(self._lookup(), template.holes)))
+        return self._counted(template.fill(map(as_text, map(self._lookup(), template.holes))))
+
+    def _counted(self, text: str) -> str:
+        self._room -= len(text)
+        if self._room < 0:
+            raise InputError("The task's values together resolve to more than the limit of 128 MB.")
+        return text
 
     def _storable(self, name: str, room: int) -> str:
         template = self._variables.resolve(name)

@@ -58,10 +58,10 @@ class StateFolder:
     def artifacts(self, run_id: str) -> Path:
         return self.runs / run_id / "artifacts"
 
-    def record(self, path: Path) -> str:
+    def record(self, path: Path | str) -> str:
         """Spell a path so that it stays right when the project folder moves."""
-        absolute = Path(os.path.abspath(path))
-        return str(absolute.relative_to(self.project) if absolute.is_relative_to(self.project) else absolute)
+        absolute, inside = os.path.abspath(path), os.path.join(self.project, "")
+        return "." if f"{absolute}/" == inside else absolute.removeprefix(inside) or "."
 
     def locate(self, recorded: str, commit: str | None = None) -> Path:
         """The place on this machine of a recorded path."""

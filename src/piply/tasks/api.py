@@ -1,9 +1,12 @@
 """The `api` and `webhook` types: one HTTP request."""
 
 import json
+from collections.abc import Iterator
 from typing import TypedDict
+from urllib.parse import urlencode
 
 from piply.manifest.resource import Spec
+from piply.plan.substitution.template import as_text
 from piply.supervisor.protocol import Call
 from piply.tasks.host import HostScope
 from piply.tasks.launch import CONNECT_SECONDS, Launch, ca_file
@@ -30,8 +33,7 @@ def action(launch: Launch) -> Call:
 
 def request(spec: Spec, scope: HostScope) -> Request:
     """The request that the keys of a task, sensor or alert describe."""
-    body = _body(spec.get("body"), scope)
-    headers = {"content-type": "application/json"} if body is not None else {}
+    headers = {"content-type": "application/json"} if spec.get("body") is not None else {}
     if "token" in spec:
         headers["authorization"] = f"Bearer {scope.text(spec['token'])}"
     headers.update((name.lower(), scope.text(value)) for name, value in spec.get("headers", {}).items())
@@ -41,7 +43,7 @@ def request(spec: Spec, scope: HostScope) -> Request:
         method=spec.get("method", "POST" if spec.get("type") == "webhook" else "GET"),
         url=scope.location(spec["url"]),
         headers=headers,
-        body=body,
+        body=_body(spec.get("body"), headers.get("content-type", ""), scope),
         expected_status=spec.get("expected_status", []),
         ca_file=ca_file(spec, scope),
         connect_timeout=spec.get("connect_timeout", CONNECT_SECONDS),
@@ -49,7 +51,20 @@ def request(spec: Spec, scope: HostScope) -> Request:
     )
 
 
-def _body(body: object, scope: HostScope) -> str | None:
+def _body(body: object, content_type: str, scope: HostScope) -> str | None:
     if body is None:
         return None
-    return scope.json_text(body) if isinstance(body, str) else json.dumps(scope.tree(body))
+    from piply.plan.substitution.body import FORM
+
+    media_type = content_type.partition(";")[0].strip().lower()
+    if isinstance(body, str):
+        return scope.body(body, media_type)
+    if media_type == FORM and isinstance(body, dict):
+        return urlencode(list(_fields(scope.tree(body))), errors="surrogateescape")
+    return json.dumps(scope.tree(body))
+
+
+def _fields(form: Spec) -> Iterator[tuple[str, str]]:
+    """A list repeats its name."""
+    for name, value in form.items():
+        yield from ((name, as_text(item)) for item in (value if isinstance(value, list) else [value]))

@@ -4,13 +4,18 @@ import json
 from collections.abc import Mapping
 from json.encoder import encode_basestring_ascii as quoted
 
-from piply.plan.values import Scope
 from piply.supervisor.protocol import Context, Output
 from piply.tasks.attempt import Attempt
+from piply.tasks.host import HostScope
 
 
-def build_context(attempt: Attempt, scope: Scope) -> Context:
+def build_context(attempt: Attempt, scope: HostScope) -> Context:
     variables = scope.variables()
+    withheld = {name: why for name, why in scope.withheld.items() if name not in attempt.outputs}
+    if "function" not in attempt.task and scope.hidden:
+        variables = {
+            name: text for name, text in variables.items() if not _is_private(name, text, attempt, scope)
+        }
     members = _Members({tuple(path) for path, _ in attempt.live})
     groups = []
     if attempt.mapped:
@@ -35,7 +40,12 @@ def build_context(attempt: Attempt, scope: Scope) -> Context:
     if plain:
         fragments.append(json.dumps(plain)[1:-1])
     pickled = [(path, output) for path, output in members.pickled if path[0] not in members.withheld]
-    return Context("{" + ",".join(fragments) + "}", pickled, scope.withheld | members.withheld)
+    return Context("{" + ",".join(fragments) + "}", pickled, withheld | members.withheld)
+
+
+def _is_private(name: str, text: str, attempt: Attempt, scope: HostScope) -> bool:
+    """A process may get its context in a file, where no password from the environment may go."""
+    return text != attempt.authored.get(name, text) and name not in attempt.data and scope.mask(text) != text
 
 
 class _Members:

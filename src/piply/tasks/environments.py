@@ -14,12 +14,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from piply.errors import InputError
 from piply.manifest.resource import Spec
+from piply.manifest.text import decode
 from piply.store.folder import StateFolder
 from piply.tasks.launch import Launch, existing_file, require
 
@@ -151,7 +152,10 @@ def _contents(path: Path, seen: set[Path]) -> Iterator[bytes]:
     if path.resolve() in seen or not path.is_file():
         return
     seen.add(path.resolve())
-    yield (content := path.read_bytes())
+    content = path.read_bytes()
+    with suppress(InputError):  # uv reports it, and the last good build stands in.
+        content = decode(content, str(path)).encode(errors="replace")
+    yield content
     for name in _INCLUDE.findall(content):
         yield from _contents(path.parent / os.fsdecode(name), seen)
 

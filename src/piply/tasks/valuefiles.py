@@ -3,15 +3,21 @@
 import io
 import json
 import os
+import re
 import stat
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from piply.errors import InputError
+from piply.manifest.limits import TOO_DEEP
+from piply.manifest.resource import Document
+from piply.manifest.text import CURLY_QUOTE, ODD_SPACE, decode, lookalike
 
 # A file this young can change again without its timestamp moving.
 _UNSETTLED_SECONDS = 0.05
+# The dotenv parser passes over a no-break space, but not over what it cannot see as a space.
+_LOOKALIKE = rf"[^=]*?(?:(?!\s){ODD_SPACE}|=\s*{CURLY_QUOTE})"
 
 
 class ValueFiles:
@@ -40,18 +46,16 @@ class ValueFiles:
 def _parse(path: str) -> dict[str, str]:
     """No message here quotes the file: any line of it may be a secret."""
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read()
+        with open(path, "rb") as file:
+            text = decode(file.read(), path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     parser = {".json": _json, ".yaml": _yaml, ".yml": _yaml}.get(os.path.splitext(path)[1].lower(), _dotenv)
     tree = parser(text, path) if text.strip() else {}
     if not isinstance(tree, dict):
         raise InputError(f"{path} must hold a mapping of names to values.")
     return {
-        name: value if isinstance(value, str) else json.dumps(value)
+        name: str(value) if isinstance(value, str) else json.dumps(value)
         for name, value in tree.items()
         if value is not None
     }
@@ -62,11 +66,14 @@ def _dotenv(text: str, path: str) -> dict[str, str | None]:
 
     values = {}
     for binding in parse_stream(io.StringIO(text)):
-        if binding.error or (binding.key and binding.value is None):
+        source = binding.original.string
+        is_broken = binding.error or (binding.key and binding.value is None)
+        odd = binding.key and not source.isascii() and re.match(_LOOKALIKE, source.lstrip())
+        if is_broken or odd:
             # The parser counts the blank lines before an entry as part of it.
-            source = binding.original.string
             line = binding.original.line + source[: -len(source.lstrip())].count("\n")
-            raise InputError(f"{path}:{line}: expected NAME=value. Check this line's quotes.")
+            cause = lookalike(odd[0][-1]) if odd else "expected NAME=value. Check this line's quotes"
+            raise InputError(f"{path}:{line}: {cause}.")
         if binding.key:
             values[binding.key] = binding.value
     return values
@@ -77,14 +84,16 @@ def _json(text: str, path: str) -> Any:
         return json.loads(text, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: invalid JSON: {error.msg}.") from None
+    except RecursionError:
+        raise InputError(f"{path}: {TOO_DEEP}.") from None
 
 
 def _yaml(text: str, path: str) -> Any:
-    import yaml
+    from piply.manifest import syntax
 
-    try:
-        # BaseLoader leaves `007` and `NO` as they were typed.
-        return yaml.load(text, yaml.BaseLoader) or {}
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(f"{path}:{mark.line + 1 if mark else 1}: invalid YAML.") from None
+    roots, problems = syntax.parse(Document(path, text.encode()), private=True)
+    if problems:
+        raise InputError(f"{str(problems[0]).rstrip('.')}.")
+    if len(roots) > 1:
+        raise InputError(f"{path}:{roots[1].line}: a second YAML document starts here. Keep one.")
+    return roots[0].value if roots else {}

@@ -33,13 +33,13 @@ def _factor(text: str) -> float:
 def _entity_choice(text: str) -> bool | list[str]:
     if text.lower() == "true":
         raise ValueError("must be false, a list of names or a mapping. Leave it out to use every entity.")
-    return False if scalars.is_false(text) else [scalars.filled(text)]
+    return False if scalars.is_false(text) else [scalars.variable_name(text)]
 
 
 _ENTITIES = Either(
     "false, a list of names or a mapping",
     scalar=Scalar("false or a name", {**FILLED.schema, "not": {"const": True}}, _entity_choice),
-    sequence=ListOf(FILLED),
+    sequence=ListOf(Scalar(FILLED.label, FILLED.schema, scalars.variable_name)),
     mapping=shared.ENTITIES,
 )
 _RETRY = Record(
@@ -210,8 +210,7 @@ def _lift_stars(tasks: Spec, _partial: bool) -> Spec:
 
 
 def _starred_id(text: str) -> str:
-    scalars.task_id(text)
-    return text
+    return scalars.task_id(text) + text[len(text.rstrip("*")) :]
 
 
 TASK = Typed("task", "type", _COMMON, _TYPES, _finish)

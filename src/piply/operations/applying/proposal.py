@@ -48,6 +48,7 @@ class Proposal:
         self._problems: list[Problem] = []
         self._faults: list[Fault] = []
         self._keys_by_file: dict[str, set[str]] = {}
+        self._machine_dependent: set[str] = set()
         self.declared = self._declarations()
         self.transition = self._transition()
         self._check()
@@ -99,7 +100,9 @@ class Proposal:
         return {
             file: self.snapshot.digest(file)
             for file, keys in self._keys_by_file.items()
-            if file != STREAM and keys == {record.key for record in recorded.get(file, ())}
+            if file != STREAM
+            and file not in self._machine_dependent
+            and keys == {record.key for record in recorded.get(file, ())}
         }
 
     def _declarations(self) -> Records:
@@ -112,13 +115,22 @@ class Proposal:
                     records = [record.owned_by(owner) for record in recorded.get(file, ())]
                 else:
                     resources, problems = self.snapshot.parse(file)
-                    records = [self._record(resource, owner) for resource in resources]
+                    records = [self._record(resource, owner) for resource in self._localized(file, resources)]
                     self._problems += problems
                 self._keys_by_file[file] = {record.key for record in records}
                 for record in records:
                     if (first := declared.setdefault(record.key, record)) is not record:
                         self._repeat(first, record)
         return declared
+
+    def _localized(self, file: str, resources: list[Resource]) -> list[Resource]:
+        if b"$" not in self.snapshot.documents[file].content:
+            return resources
+        from piply.operations.applying.localized import localized
+
+        if (here := localized(resources, self._folder)) != resources:
+            self._machine_dependent.add(file)
+        return here
 
     def _record(self, resource: Resource, owner: str) -> Record:
         if definition.FOLDER_ANNOTATION not in resource.annotations:

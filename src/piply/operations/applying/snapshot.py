@@ -60,7 +60,12 @@ class Snapshot:
 
 
 def read_paths(
-    folder: StateFolder, paths: Iterable[str | Path], *, single_file: bool = False, stdin: bytes = b""
+    folder: StateFolder,
+    paths: Iterable[str | Path],
+    *,
+    single_file: bool = False,
+    stdin: bytes = b"",
+    memory: files.Memory | None = None,
 ) -> Snapshot:
     """Files and folders, with what they include. `-` stands for `stdin`."""
     parts: dict[str, Part] = {}
@@ -70,7 +75,7 @@ def read_paths(
             part = (
                 _stream(stdin, STREAM)
                 if path == STREAM
-                else read_part(Path(path), folder.record, single_file)
+                else read_part(Path(path), folder.record, single_file, memory)
             )
             parts.setdefault(part.source, part)
         except ManifestError as error:
@@ -89,7 +94,8 @@ def read_checkout(folder: StateFolder, source: str, commit: Commit, path: str = 
     """A path in the checkout of a commit. It replaces all that earlier came from git."""
     checkout = folder.locate(GIT_ROOT, commit.id)
 
-    def record(file: Path) -> str:
+    def record(found: str) -> str:
+        file = Path(found)
         if not file.is_relative_to(checkout):
             raise InputError(f"{file} is outside the repository, so it cannot be part of a commit.")
         return str(GIT_ROOT / file.relative_to(checkout))
@@ -97,10 +103,12 @@ def read_checkout(folder: StateFolder, source: str, commit: Commit, path: str = 
     return Snapshot([Part(source, [GIT_ROOT], files.collect(checkout / path, record))], commit)
 
 
-def read_part(path: Path, record: Callable[[Path], str], single_file: bool = False) -> Part:
-    source = record(path)
+def read_part(
+    path: Path, record: Callable[[str], str], single_file: bool = False, memory: files.Memory | None = None
+) -> Part:
+    source = record(str(path))
     included: list[str] = []
-    documents = files.collect(path, record, single_file=single_file, included=included)
+    documents = files.collect(path, record, single_file=single_file, included=included, memory=memory)
     inside = "" if source == "." else f"{source}/"
     elsewhere = (root for root in included if root.startswith("/") or not root.startswith(inside))
     return Part(source, list(dict.fromkeys([source, *elsewhere])), documents)

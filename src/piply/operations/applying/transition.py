@@ -2,11 +2,13 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Literal, NamedTuple
 
 from piply.errors import ManifestError, Problem
+from piply.manifest.limits import MAX_COPIED
 from piply.manifest.resource import Document, Fault, Resource
 from piply.operations.applying.ownership import is_in_git
 from piply.plan import definition
@@ -115,6 +117,8 @@ class Transition:
 
     def faults(self, folder: StateFolder, applied: Iterable[str] = ()) -> list[Fault]:
         """What is wrong with the desired state. Scripts must exist for what is redefined or `applied`."""
+        if self.touched and (fault := self._too_large()):
+            return [fault]
         names = dict.fromkeys([*self.digests, *pipeline_names(applied)])
         if not (names or self.touched or self.pruned):
             return []
@@ -129,7 +133,29 @@ class Transition:
                 present[path] = os.path.exists(folder.locate(path, self.checkout))
             if not present[path]:
                 faults.append(fault)
-        return faults
+        return faults + checks.queries(self.resolved, names, cache(partial(self._query, folder)))
+
+    def _query(self, folder: StateFolder, path: str) -> str:
+        from piply.tasks import sql
+
+        try:
+            return sql.read(folder.locate(path, self.checkout), path)
+        except OSError:
+            return ""  # Reported as a missing script, or by the machine that runs it.
+
+    def _too_large(self) -> Fault | None:
+        """Each pipeline is recorded whole, with a copy of its template and of the Workspace."""
+        sizes = {key: len(each.body) for key, each in self.after.items() if not key.startswith("pipeline/")}
+        if sum(sizes.values()) * len(self.after) <= MAX_COPIED:
+            return None
+        copies = Counter(f"template/{each.spec.get('template')}" for each in self.resources)
+        copies.update({key: len(self.after) - len(sizes) for key in sizes if key.startswith("workspace/")})
+        copied = {key: size * copies[key] for key, size in sizes.items()}
+        if sum(copied.values()) <= MAX_COPIED:
+            return None
+        largest = max(copied, key=copied.__getitem__)
+        message = f"this is copied into {copies[largest]:,} pipelines, which passes the limit of 1 GB in all."
+        return Fault(self.after[largest].resource, (), message)
 
 
 def report(

@@ -5,6 +5,6 @@ findings about a definition, and `blame` takes each back to the resource where i
 """
 
 from piply.plan.checks.paths import scripts
-from piply.plan.checks.review import check
+from piply.plan.checks.review import check, queries
 
-__all__ = ["check", "scripts"]
+__all__ = ["check", "queries", "scripts"]

@@ -4,9 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
+from piply.errors import InputError
 from piply.manifest.resource import Fault, KeyPath, Resource, Spec
 from piply.plan import order, parameters, schedule, usage
-from piply.plan.checks import starts, tasks, values
+from piply.plan.checks import paths, starts, tasks, values
 from piply.plan.checks.blame import Finding, Ledger, written
 from piply.plan.definition import Definition, Origin, Resolved, authored
 from piply.plan.parameters import Use
@@ -29,6 +30,14 @@ def check(resources: Iterable[Resource], resolved: Resolved, names: Iterable[str
     for name, template in resolved.templates.items():
         if name not in deployed:
             review.idle_template(template)
+    return review.ledger.faults()
+
+
+def queries(resolved: Resolved, names: Iterable[str], read: Callable[[str], str]) -> list[Fault]:
+    """The faults in the named pipelines' `.sql` files, which `read` gives by their recorded paths."""
+    review = _Review(resolved, set())
+    for name in filter(resolved.definitions.__contains__, names):
+        review.queries(name, read)
     return review.ledger.faults()
 
 
@@ -61,6 +70,28 @@ class _Review:
         if thoroughly or name in self._triggers.parents or _mentions_outputs(definition):
             findings += self._startable(definition)
         self.ledger.add(origin, (each for each in findings if each not in self._workspace_findings))
+
+    def queries(self, name: str, read: Callable[[str], str]) -> None:
+        """Each file is checked as if it were its task's `query`."""
+        definition = self._resolved.definitions[name]
+        declared = definition["tasks"]
+        files = dict(self._once("files", declared, lambda: paths.query_files(declared)))
+        if not files:
+            return
+        findings: list[Finding] = []
+        inlined = dict(declared)
+        for task, file in files.items():
+            try:
+                inlined[task] = declared[task] | {"query": read(file)}
+            except InputError as error:
+                findings.append((("tasks", task, "path"), str(error)))
+        whole = definition | {"tasks": self._once("inlined", declared, lambda: [inlined])[0]}
+        findings += (
+            (("tasks", path[1], "path"), f"in {files[str(path[1])]}: {message}")
+            for path, message in (*self._placeholders(whole), *self._startable(whole))
+            if path[0] == "tasks" and path[1] in files and path[2:] == ("query",)
+        )
+        self.ledger.add(self._resolved.origins[name], findings)
 
     def trigger_cycles(self) -> None:
         for parents_first in self._triggers.cycles:
@@ -110,8 +141,7 @@ class _Review:
             yield from self._once(
                 ("expansion", _shape(definition)), declared, lambda: tasks.expansion(definition)
             )
-        key = ("placeholders", known, _shape(definition))
-        yield from self._once(key, declared, lambda: values.in_parts(definition, "tasks", known))
+        yield from self._placeholders(definition)
         variables = parameters.pasted(definition)
         yield from self._once(
             ("variables", known, tuple(variables.items())), None, lambda: values.variables(variables, known)
@@ -122,6 +152,11 @@ class _Review:
         yield from values.timezones(definition)
         if "schedule" in definition:
             yield from ((("schedule",), message) for message in schedule.mistakes(definition["schedule"]))
+
+    def _placeholders(self, definition: Definition) -> list[Finding]:
+        known = _known(definition)
+        key = ("placeholders", known, _shape(definition))
+        return self._once(key, definition["tasks"], lambda: values.in_parts(definition, "tasks", known))
 
     def _declared(self, definition: Definition) -> Iterator[Finding]:
         workspace = self._resolved.workspace
@@ -138,6 +173,8 @@ class _Review:
         uses = self._uses(definition)
         if "sensors" in definition:
             yield from starts.sensors(definition)
+        if "notify" in definition:
+            yield from starts.alerts(definition)
         if starters := self._triggers.starters(definition):
             yield from starts.unmet(definition, uses, starters)
         parents = self._triggers.parents.get(definition["name"], ())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from piply.errors import did_you_mean
 from piply.manifest.resource import KeyPath, Spec
-from piply.plan import order, parameters, usage
+from piply.plan import order, parameters, placeholders, usage
 from piply.plan.checks.blame import Finding
 from piply.plan.checks.tasks import near
 from piply.plan.definition import Definition, authored
@@ -78,8 +78,7 @@ def targets(
 
 def sensors(definition: Definition) -> Iterator[Finding]:
     """A sensor is polled outside any run, so it can use only what the manifests define."""
-    variables, tasks = authored(definition), definition["tasks"]
-    known = {"project_root", *variables, *(TENANT if "tenant" in definition else ())}
+    variables, tasks, known = authored(definition), definition["tasks"], _outside_runs(definition)
     for name, sensor in definition["sensors"].items():
         if "task_id" in sensor and not order.declared_task(sensor["task_id"], tasks):
             message = f"sensor '{name}' starts unknown task '{sensor['task_id']}'."
@@ -87,6 +86,21 @@ def sensors(definition: Definition) -> Iterator[Finding]:
         for path, missing in _undefined(sensor, variables, known):
             hint = did_you_mean(missing, known) or " It is polled before any run: set it in `variables`."
             yield ("sensors", name, *path), f"sensor '{name}' has no value for {{{missing}}}.{hint}"
+
+
+def alerts(definition: Definition) -> Iterator[Finding]:
+    """An alert is sent outside any run too, and a failure then would go unheard."""
+    known = _outside_runs(definition)
+    for index, target in enumerate(definition["notify"]):
+        for mistake in placeholders.mistakes(target["url"], "url", known):
+            yield ("notify", index), mistake
+        for _, missing in _undefined(target, authored(definition), known):
+            hint = did_you_mean(missing, known) or " It is not part of a run: set it in `variables`."
+            yield ("notify", index), f"`notify` has no value for {{{missing}}}.{hint}"
+
+
+def _outside_runs(definition: Definition) -> set[str]:
+    return {"project_root", *authored(definition), *(TENANT if "tenant" in definition else ())}
 
 
 def _undefined(sensor: Spec, variables: Mapping[str, str], known: set[str]) -> Iterator[tuple[KeyPath, str]]:

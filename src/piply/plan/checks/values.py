@@ -8,6 +8,7 @@ from piply.manifest.resource import Spec
 from piply.plan import parameters, placeholders, usage
 from piply.plan.checks.blame import Finding
 from piply.plan.definition import Definition
+from piply.plan.substitution.template import MAX_SIZE
 from piply.plan.substitution.variables import Variables
 from piply.plan.usage import BUILT_IN
 
@@ -38,7 +39,7 @@ def variables(authored: Mapping[str, str], known: frozenset[str]) -> Iterator[Fi
         for message in _mistakes(text, "text", known) if "{" in text else ():
             yield ("variables", name), message
     resolver = Variables(authored)
-    for name in (name for name, text in authored.items() if "{" in text):
+    for name in (name for name, text in authored.items() if "{" in text or len(text) > MAX_SIZE):
         try:
             resolver.resolve(name)
         except InputError as error:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from piply.errors import InputError
-from piply.plan.substitution.template import HOLE
+from piply.plan.substitution.template import HOLE, REMEMBERED
 
 MAX_NESTING = 64
 
@@ -50,7 +50,7 @@ _COMPARISONS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 _DECLARATIONS = {"declare", "typeset", "local"}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=REMEMBERED)
 def places(text: str) -> tuple[Place, ...]:
     """The place of each hole in `text`."""
     if not _SYNTAX.search(text):

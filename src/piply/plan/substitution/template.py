@@ -7,19 +7,24 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from piply.errors import InputError
+from piply.manifest.text import composed
 
 HOLE = "\0"
 """Stands for a placeholder in a template's text. No language here can hold this character itself."""
 MAX_SIZE = 1 << 20
+REMEMBERED = 1 << 15
+"""Several checks read each text of a pipeline in turn, so a smaller cache would never hit."""
 
-NAME = r"[^\W\d]\w*"
+# Wider than \w, which lacks the accents and vowel signs of many scripts.
+_LETTER = r"[^\x00-/:-@\[-^`{-\xa0]"
+NAME = rf"[^\W\d]{_LETTER}*"
 _TOKEN = re.compile(
     rf"""(?P<doubled>\{{\{{![ ]*[\w.-]+[ ]*\}}\}})
     | \{{\{{[^{{}}]*\}}\}}
     | \$\{{secret[:.](?P<secret>[^\s{{}}]+)\}}
     | \$\{{(?P<dollar>{NAME})\}}
-    | (?P<escape>\$?\{{!(?:secret:)?[\w.@+/-]+\}})
-    | \{{(?P<name>outputs\.[\w.@+-]+|{NAME})\}}""",
+    | (?P<escape>\$?\{{!(?:secret:)?(?:[.@+/-]|{_LETTER})+\}})
+    | \{{(?P<name>outputs\.(?:[.@+-]|{_LETTER})+|{NAME})\}}""",
     re.VERBOSE,
 )
 
@@ -48,7 +53,7 @@ def is_plain(text: str) -> bool:
     return "{" not in text and HOLE not in text
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=REMEMBERED)
 def parse(text: str) -> Template:
     if HOLE in text:
         raise InputError("The text holds a NUL character. Remove it.")
@@ -60,10 +65,24 @@ def parse(text: str) -> Template:
             return match[0]
         if kind in ("escape", "doubled") and match[0][0] == "{":
             return match[0].replace("!", "", 1)
-        holes.append(Placeholder(kind, match[kind], match[0]))
+        name = match[kind]
+        if kind in ("name", "dollar") and not name.isascii():
+            if not (name.isidentifier() or name.startswith("outputs.")):
+                return match[0]
+            name = composed(name)
+        holes.append(Placeholder(kind, name, match[0]))
         return HOLE
 
     return Template(_TOKEN.sub(take, text), tuple(holes))
+
+
+def escape(text: str) -> str:
+    """Text in which nothing is a placeholder."""
+
+    def spell(match: re.Match[str]) -> str:
+        return match[0].replace("{", "{!", 1) if match.lastgroup in ("name", "dollar", "secret") else match[0]
+
+    return _TOKEN.sub(spell, text)
 
 
 def interleave(text: str, fillings: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ It uses the standard library alone, and imports its neighbours by relative names
 from __future__ import annotations
 
 import os
+import sys
 
 # The folder above is imported under a name of its own, so that it is on nobody's `sys.path`.
 _BOOT = """import sys
@@ -17,7 +18,8 @@ __import__("_piply.guest.{0}").guest.{0}.main()"""
 
 def command(python: str, module: str) -> list[str]:
     """Runs the `main` of one of these modules."""
-    return [python, "-u", "-c", _BOOT.format(module), os.path.dirname(os.path.dirname(__file__))]
+    utf8 = ["-X", "utf8"] * sys.flags.utf8_mode  # Under an ASCII locale, jobs still hold any text.
+    return [python, "-u", *utf8, "-c", _BOOT.format(module), os.path.dirname(os.path.dirname(__file__))]
 
 
 def signature(path: str) -> tuple[int, ...]:
