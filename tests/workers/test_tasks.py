@@ -159,6 +159,24 @@ def test_artifacts_come_back_and_go_on(cluster):
     assert not (kept / "link").exists()
 
 
+def test_each_kind_of_change_to_the_artifacts_is_noticed(cluster):
+    steps = [
+        ("solo", "mkdir -p a/b; echo 1 > a/b/n"),
+        (None, "echo 2 >> a/b/n; mv a c; touch passing"),
+        ("solo", "echo 3 >> c/b/n; mv c d"),
+        ("solo", "echo 4 >> d/b/n"),
+        (None, "echo 5 >> d/b/n; rm passing"),
+        ("q", 'n=$(cat d/b/n); rm -r "$PWD"; mkdir "$PWD"; echo "$n" > "$PWD/all"'),
+        (None, "cat all"),
+    ]
+    tasks = {
+        f"t{n}": shell(f"cd {{artifacts_dir}}; {command}", *[f"t{n - 1}"][:n])
+        | ({"queue": queue} if queue else {})
+        for n, (queue, command) in enumerate(steps)
+    }
+    assert output(cluster, run(cluster, "changes", tasks=tasks), "t6").split() == list("12345")
+
+
 def test_products_hooks_and_borrowed_outputs_work_there(cluster):
     tasks = {"build": call("build", args=["made.txt"], products=["made.txt"])}
     tasks["measure"] = call("measure", "build")

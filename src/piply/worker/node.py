@@ -12,7 +12,7 @@ from itertools import islice
 from redis import RedisError
 
 from piply import __version__
-from piply.errors import PiplyError, StateError
+from piply.errors import StateError
 from piply.runner.bell import Bell
 from piply.runner.local import LocalExecutor
 from piply.runner.remote.broker import Broker
@@ -180,8 +180,8 @@ class Node:
         failure = None
         try:
             self._supplies.fetch(start, lambda: start.token in self._fetching)
-        except (PiplyError, OSError) as error:
-            failure = str(error)
+        except Exception as error:  # or the attempt would never end
+            failure = str(error) or type(error).__name__
         self._fetched.append((start.token, failure))
         self._bell.ring()
 

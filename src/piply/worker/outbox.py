@@ -58,7 +58,7 @@ class Outbox:
     def end(self, start: Start, exit: Exit) -> None:
         post = self._running.pop(start.token, None)
         if post:
-            post.files = self._supplies.unknown_to_owner(files.results(self._folder, start.attempt, exit))
+            post.files = self._supplies.made_by(start.attempt, exit)
         post = self._ended[start.token] = post or _Post(start)
         post.exit, post.ended_at = exit, time.monotonic()
 
@@ -75,7 +75,7 @@ class Outbox:
         self.streaming = turn.behind and bool(turn.written)
         for post in turn.done:
             del self._ended[post.start.token]
-            self._supplies.known.update(post.files)
+            self._supplies.note_shared(post.files)
             for log in post.logs:
                 with suppress(FileNotFoundError):
                     os.unlink(f"{self._folder.path}/{log}")

@@ -127,4 +127,16 @@ def worker_load(bench):
     yield results.line("worker-load: the controller's CPU time for each", "cpu", Under(0.001))
 
 
-ROWS = {"celery": celery, "worker-slots": worker_slots, "worker-load": worker_load}
+def worker_files(bench):
+    """Each task adds to its run's artifacts, which all go to both workers."""
+    trial = partial(piply_trial, workers=2, slots=4, command="echo x > {artifacts_dir}/{task_id}")
+    results = bench.measure({"piply": partial(trial, size=2000), "200 tasks": partial(trial, size=200)})
+    yield results.line("worker-files: 2,000 tasks with an artifact each", "run", Within(12, "200 tasks"))
+
+
+ROWS = {
+    "celery": celery,
+    "worker-slots": worker_slots,
+    "worker-load": worker_load,
+    "worker-files": worker_files,
+}

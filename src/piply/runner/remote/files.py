@@ -1,7 +1,6 @@
 """The files that go with an attempt, and the owner's care in taking them in."""
 
 import hashlib
-import json
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,10 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from piply.errors import InputError, StateError
-from piply.runner.remote.messages import End, Files, Piece, Want
+from piply.runner.remote.changes import Changes
+from piply.runner.remote.messages import End, Piece, Want
 from piply.store.folder import StateFolder
 from piply.supervisor import wire
-from piply.supervisor.protocol import Exit, Output
+from piply.supervisor.protocol import Output
 from piply.tasks.attempt import Attempt
 
 _PARCEL = 1 << 22
@@ -42,34 +42,18 @@ def stamp(descriptor: int, version: Sequence[int]) -> None:
     os.utime(descriptor, ns=(changed, changed))
 
 
-def _artifacts(folder: StateFolder, attempt: Attempt) -> Iterator[str]:
+def changed_artifacts(folder: StateFolder, changes: Changes, run_id: str) -> list[str]:
     state = f"{folder.path}/"
-    for run_id in runs_of(attempt):
-        for parent, _, names in os.walk(f"{state}runs/{run_id}/artifacts"):
-            yield from (f"{parent.removeprefix(state)}/{name}" for name in names)
+    return [path.removeprefix(state) for path in changes.take(str(folder.artifacts(run_id)))]
 
 
-def inputs(folder: StateFolder, attempt: Attempt) -> Files:
-    """The large outputs that it is given and, unless it cannot be expecting any, the run's artifacts."""
-    is_again = not attempt.key.endswith(".1") or len(runs_of(attempt)) > 1
-    follows = attempt.task.get("depends_on") or attempt.offered is not None
-    wanted = is_again or follows or "artifacts_dir" in json.dumps([attempt.task, attempt.authored])
-    return versions(folder, [*_pickles(attempt), *(_artifacts(folder, attempt) if wanted else ())])
-
-
-def results(folder: StateFolder, attempt: Attempt, exit: Exit) -> dict[str, list[int]]:
-    """All that it may have made, apart from its log."""
-    saved_failure = [f"runs/{attempt.key}.debug"] if attempt.debug else []
-    return versions(folder, [*_pickles(exit), *_artifacts(folder, attempt), *saved_failure])
-
-
-def _pickles(value: object) -> Iterator[str]:
+def pickles(value: object) -> Iterator[str]:
     """The files of the outputs anywhere in an attempt or an exit."""
     if isinstance(value, Output):
         yield from filter(None, [value.file])
     elif isinstance(value, tuple | list | dict):
         for member in value.values() if isinstance(value, dict) else value:
-            yield from _pickles(member)
+            yield from pickles(member)
 
 
 class Delivery:
@@ -83,7 +67,7 @@ class Delivery:
         self._attempt = attempt
 
     def serve(self, want: Want) -> bytes:
-        given = want.path in _pickles(self._attempt)
+        given = want.path in pickles(self._attempt)
         with (self._folder.path / want.path if given else self._locate(want.path)).open("rb") as file:
             file.seek(want.offset)
             return file.read(_PARCEL)
@@ -105,7 +89,7 @@ class Delivery:
     def settle(self, end: End) -> None:
         """Put the finished attempt's files in place, durably."""
         file = end.exit.output and end.exit.output.file
-        if file and file not in end.files and file not in _pickles(self._attempt):
+        if file and file not in end.files and file not in pickles(self._attempt):
             raise InputError(f"{file!r} is not a file of this run")
         for path, version in end.files.items():
             target, staged = self._locate(path), self._staged(path)

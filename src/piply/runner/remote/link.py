@@ -15,10 +15,11 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from piply.errors import PiplyError
+from piply.errors import InputError, PiplyError
 from piply.runner.remote import files
 from piply.runner.remote.broker import WITHDRAWN, Broker
 from piply.runner.remote.desk import Desk, Flight
+from piply.runner.remote.listings import Listings
 from piply.runner.remote.messages import Cancel, Dismiss, Start, pack
 from piply.runner.remote.reports import Reports
 from piply.store.folder import StateFolder
@@ -38,6 +39,7 @@ class Link:
         self._desk = desk
         self._flights: dict[str, Flight] = {}  # by token
         self._reports = Reports(folder, self._broker, desk, self._flights)
+        self._listings = Listings(folder)
         self._due: dict[Flight, None] = {}
         self._runs: set[str] = set()
         self._unread: set[str] = set()
@@ -129,7 +131,12 @@ class Link:
                 reason = f"its worker {flight.place.worker_name} stopped answering"
                 self._desk.report(flight, Exit(flight.attempt.key, "interrupted", reason))
         self._chase([flight for flight in out if flight.place.worker in self._lease_ends], now)
-        for run_id in self._runs - {flight.attempt.run_id for flight in self._flights.values()}:
+        self._retire_runs()
+
+    def _retire_runs(self) -> None:
+        attempts = [flight.attempt for flight in self._flights.values()]
+        self._listings.keep_only({run_id for attempt in attempts for run_id in files.runs_of(attempt)})
+        for run_id in self._runs - {attempt.run_id for attempt in attempts}:
             self._reports.retire(run_id)
             self._runs.remove(run_id)
 
@@ -194,17 +201,28 @@ class Link:
 
     def _orders(self, flights: list[Flight]) -> Iterable[str]:
         for flight in flights:
-            attempt, place = flight.attempt, flight.place
-            inputs = files.inputs(self._folder, attempt)
-            order = pack(Start(place.token, place.term, attempt, flight.time_left, inputs))
-            if len(order) > _LARGEST_ORDER and not flight.may_be_out:
-                reason = "the outputs that it is given are over the limit of 128 MB for a worker"
-                self._desk.report(flight, Exit(attempt.key, "failed", reason))
+            try:
+                order = self._start_order(flight)
+            except (PiplyError, OSError) as error:
+                if flight.may_be_out:
+                    raise
+                self._desk.report(flight, Exit(flight.attempt.key, "failed", f"it cannot be sent: {error}"))
                 continue
             flight.may_be_out = True
             yield order
             if flight.cancelled:
-                yield pack(Cancel(place.token))
+                yield pack(Cancel(flight.place.token))
+
+    def _start_order(self, flight: Flight) -> str:
+        attempt, place = flight.attempt, flight.place
+        given, listings = (
+            files.versions(self._folder, files.pickles(attempt)),
+            self._listings.lengths(attempt),
+        )
+        order = pack(Start(place.token, place.term, attempt, flight.time_left, given, listings))
+        if len(order) > _LARGEST_ORDER and not flight.may_be_out:
+            raise InputError("the outputs that it is given are over the limit of 128 MB for a worker")
+        return order
 
 
 def _identity(folder: StateFolder) -> str:

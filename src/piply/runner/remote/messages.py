@@ -24,7 +24,9 @@ class Start(NamedTuple):
     attempt: Attempt
     time_left: float | None
     files: Files
-    """What the attempt may read. The worker asks for those that it lacks."""
+    """The large outputs that it is given. The worker asks for those that it lacks."""
+    listings: Mapping[str, int]
+    """Files that list its run's artifacts, and how far to read each."""
 
 
 class Cancel(NamedTuple):
