@@ -76,7 +76,8 @@ class Code:
             while self._pending:
                 self._follow(self._pending.pop())
             for root, name in [(root, name) for root in self._roots for name in self._imports]:
-                if (root, name) not in tried:
+                # A file that builds a Pipeline imports piply, which is no more the user's when it is editable.
+                if (root, name) not in tried and name.partition(".")[0] != "piply":
                     tried.add((root, name))
                     self._want(self._modules(root, name))
         if self._edits_path and (lost := next(filter(self._is_lost, self._imports), None)):

@@ -1,7 +1,7 @@
 """Waiting for runs, with their retries and downstream runs; and executing them when no controller will."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 from piply.operations.project import Project
 from piply.operations.runs import RunProgress, RunSummary
@@ -55,7 +55,7 @@ class StandIn:
         self._reach: Reach = reach
         self.runner: Runner | None = None
 
-    def follow(self, family: Family) -> Iterator[RunProgress]:
+    def follow(self, family: Family) -> Generator[RunProgress, None, None]:
         """Yield the family's news until none of it is awaited."""
         cost = 0.0
         try:

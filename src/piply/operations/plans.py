@@ -94,7 +94,7 @@ def of(
     inputs: Inputs,
 ) -> Plan:
     """Raises InputError where `run` would."""
-    run = _imagined(project, subject, as_text(params or {}), tenant_id, inputs)
+    run = imagined(project, subject, as_text(params or {}), tenant_id, inputs)
     if "select" in inputs:
         run = borrowing.arrange(project.db, run, subject.definition)
     with closing(_Rehearsal(project, run, subject.definition)) as rehearsal:
@@ -102,7 +102,7 @@ def of(
     return {"pipeline_id": run.pipeline_id, "tasks": tasks, "borrowed": inputs_of(run).get("borrowed", {})}
 
 
-def _imagined(
+def imagined(
     project: Project, subject: Subject, params: Mapping[str, str], tenant_id: str | None, inputs: Inputs
 ) -> Run:
     now = project.clock()

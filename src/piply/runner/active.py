@@ -162,7 +162,8 @@ class ActiveRun:
             "attempts", 0
         ):
             return False
-        return pipelines.get(self._db, self.run.pipeline_id, pruned_too=True).pruned_at is None
+        pipeline = pipelines.get(self._db, self.run.pipeline_id, pruned_too=True)
+        return pipeline.pruned_at is None or "draft" in self._inputs
 
 
 def _keep_successes(

@@ -110,7 +110,7 @@ def _refuse_if_needed(
     for position in sorted(reach(lacking, dependents.__getitem__).intersection(chosen)):
         node = nodes[position]
         attempt = attempts.of(node._replace(task={**node.task, "products": []}), "")
-        named = _outputs_named(attempt, names)
+        named = outputs_named(attempt, names)
         takes_all = _takes_context(attempt, host)
         above = reach(node.needs, lambda each: nodes[each].needs) if named or takes_all else set()
         for lender in map(nodes.__getitem__, sorted(above.intersection(lacking))):
@@ -124,7 +124,7 @@ def _refuse_if_needed(
                 )
 
 
-def _outputs_named(attempt: Attempt, tasks: Collection[str]) -> set[str]:
+def outputs_named(attempt: Attempt, tasks: Collection[str]) -> set[str]:
     """A task's id may hold dots, so `outputs.a.b` may name `a` or `a.b`."""
     used = {
         name for text in usage.texts(attempt.task) for name in usage.reached(text, attempt.authored, tasks)

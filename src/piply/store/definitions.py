@@ -43,6 +43,16 @@ def put(db: Database, runnables: list[Runnable], revision: int, now: float) -> N
         )
 
 
+def put_draft(db: Database, draft: Runnable, now: float) -> None:
+    """A new name gets a row that is pruned from the start: it has a history, and nothing starts it."""
+    name = draft.resource.name
+    if db.value("SELECT 1 FROM pipelines WHERE name = ?", [name]):
+        db.execute("INSERT OR IGNORE INTO definitions VALUES (?, ?)", [draft.digest, _json(draft.definition)])
+    else:
+        put(db, [draft], 0, now)
+        prune(db, [name], 0, now)
+
+
 def move(db: Database, files: Iterable[tuple[str, str]]) -> None:
     db.execute_many("UPDATE pipelines SET file = ? WHERE name = ?", ([file, name] for name, file in files))
 

@@ -32,7 +32,7 @@ _SCALARS = frozenset({int, float, bool, type(None)})
 def store(value: object, state: str, file: str, *, only_inline: bool = False) -> dict[str, Any]:
     if getattr(type(value), "__piply_cut__", False):  # A built-in task type's result that passed its cap.
         return {"cut": True, "shown": str(value)}
-    text, exact = _as_json(value)
+    text, exact = as_json(value)
     if exact:
         return {"json": text}
     sink = _Sink(os.path.join(state, file), _INLINE_LIMIT if only_inline else _PICKLE_LIMIT)
@@ -58,7 +58,7 @@ def load(inline: bytes | None, file: str | None, state: str, unserializer: Any =
         return _Unpickler(source, state).load()
 
 
-def _as_json(value: object) -> tuple[str | None, bool]:
+def as_json(value: object) -> tuple[str | None, bool]:
     """Its JSON, if it has any within the limit, and whether that brings it back unchanged."""
     fits, exact = _survey(value)
     if not fits:

@@ -1,0 +1,217 @@
+"""One run on threads, from its first hook to its results."""
+
+import sys
+import time
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from piply.errors import PiplyError
+from piply.fresh.ledger import Outlook
+from piply.operations import plans
+from piply.operations.project import Project
+from piply.plan import commands
+from piply.plan.graph import Node
+from piply.runner import results
+from piply.runner.attempts import Attempts, selected
+from piply.runner.forecast import forecast
+from piply.runner.hooks import Hooks
+from piply.runner.progress import Progress
+from piply.sdk.blueprint import LIVE, Blueprint
+from piply.sdk.report import Report, Step, TaskReport
+from piply.sdk.request import Request, make_folder
+from piply.sdk.threads import refusals
+from piply.sdk.threads.crew import Crew
+from piply.sdk.threads.memory import Memory, given_by
+from piply.sdk.threads.performer import Performer
+from piply.sdk.threads.setting import InProducts, Setting, Stage
+from piply.store.database import Database
+from piply.store.task_runs import TaskRun
+from piply.supervisor.guest import functions
+
+if TYPE_CHECKING:
+    from piply.sdk.threads.freshness import Freshness
+
+
+class ThreadRun:
+    """Raises InputError, before anything has started, for what it cannot do."""
+
+    def __init__(
+        self, blueprint: Blueprint, request: Request, memory: Memory, artifacts_dir: Path | None
+    ) -> None:
+        self._blueprint, self._request, self._memory = blueprint, request, memory
+        subject = plans.Subject(blueprint.definition, None)
+        self._run = plans.imagined(
+            Project(blueprint.folder), subject, request.params, request.tenant, request.inputs
+        )
+        self._selected = selected(blueprint.nodes, request.inputs)
+        self._stage = Stage(blueprint, self._attempts, artifacts_dir and artifacts_dir / self._run.id)
+        if not blueprint.is_bare:
+            refusals.check(blueprint, self._selected)
+        has_values = request.params or request.tenant or not blueprint.is_bare
+        self._given = given_by(self._stage.attempts.values if has_values else None)
+        self._work = Progress(blueprint.nodes, [], time.time(), self._selected)
+        self._lent: dict[int, TaskRun] = {}
+        if self._selected is not None:
+            self._lent = memory.lend(self._given, self._stage, self._selected)
+        self._hooks = (
+            Hooks(blueprint.definition, self._work, [], 0) if "hooks" in blueprint.definition else None
+        )
+        self._started_at = time.time()
+
+    def execute(self, threads: int) -> Report:
+        if self._stage.artifacts:
+            make_folder(self._stage.artifacts)
+        elif not self._blueprint.is_bare:
+            refusals.check_without_artifacts(self._blueprint)
+        freshness = self._freshness(read_only=False)
+        performer = Performer(self._stage, self._selected, freshness)
+        try:
+            self._see_through(
+                performer, min(threads, self._blueprint.definition.get("max_parallel_tasks", threads))
+            )
+        finally:
+            if freshness:
+                freshness.close()
+            if self._stage.artifacts:
+                results.write(str(self._stage.artifacts), self._results(performer, self._verdict()))
+        verdict, tasks = self._verdict(), self._tasks()
+        if verdict[0] == "success":
+            self._memory.keep(self._given, tasks, self._stage.values)
+        describe = partial(_described, self._stage, performer)
+        by_name = {task.task_id: task for task in tasks}
+        return Report(self._run.id, self._run.pipeline_id, verdict, self._stage.artifacts, by_name, describe)
+
+    def statuses(self) -> dict[str, str]:
+        return {task.task_id: task.status for task in self._tasks()}
+
+    def foresee(self) -> list[Step]:
+        freshness = self._freshness(read_only=True)
+
+        def outlook(node: Node) -> Outlook:
+            assert freshness
+            try:
+                return freshness.outlook(Setting(self._stage, node))
+            except (PiplyError, OSError, SystemExit) as error:
+                return Outlook([f"its products cannot be checked now: {error}"])
+
+        try:
+            steps = forecast(self._work, outlook, force=self._request.force, skips=self._skips)
+        finally:
+            if freshness:
+                freshness.close()
+        return [Step(step.node.id, step.action, step.reasons, self._command(step.node), "") for step in steps]
+
+    def _see_through(self, performer: Performer, threads: int) -> None:
+        pools = self._blueprint.workspace.get("pools", {})
+        if not self._hooks:
+            Crew(self._work, threads, pools, performer.perform).finish(performer.nudge)
+            return
+        try:
+            while stage := self._hooks.stage(time.time(), cancelled=False):
+                perform = performer.perform
+                if stage is not self._work:
+                    verdict = self._hooks.before_closing() if self._hooks.closing else ("running", None)
+                    report = self._results(performer, verdict)
+                    offered = self._hooks.offered(self._stage.attempts.values.context, report)
+                    perform = partial(performer.perform_hook, offered=offered)
+                Crew(stage, threads, pools, perform).finish(performer.nudge)
+        except KeyboardInterrupt:
+            self._hooks.stage(
+                time.time(), cancelled=True
+            )  # ends the tasks that an interrupted hook held back
+            raise
+
+    def _attempts(self) -> Attempts:
+        def state_of(position: int) -> TaskRun:
+            return self._lent.get(position) or self._work.tasks[position]
+
+        with closing(Database(self._blueprint.folder, in_memory=True)) as db:
+            return Attempts(db, self._run, self._blueprint.definition, self._blueprint.nodes, state_of)
+
+    def _freshness(self, *, read_only: bool) -> "Freshness | None":
+        if self._blueprint.is_bare or not any(node.task.get("products") for node in self._blueprint.nodes):
+            return None
+        from piply.sdk.threads.freshness import Freshness
+
+        return Freshness(self._blueprint.folder, read_only=read_only)
+
+    def _skips(self, node: Node) -> str | None:
+        from piply.tasks.prepare import unmet_condition
+
+        if "run_if" in node.task and "outputs." not in node.task["run_if"]:
+            with suppress(PiplyError, OSError):
+                skip = unmet_condition(node.task, Setting(self._stage, node).scope)
+                return skip and skip.reason
+        return None
+
+    def _command(self, node: Node) -> str:
+        if node.task.get("module") != LIVE:
+            values = self._stage.attempts.values
+            return commands.describe(node.task, values.authored, {**values.bequest()["data"], **node.data})
+        found = functions.describe(self._blueprint.live[node.task["function"]].function)
+        return f"{found['func_module']}:{found['func_qualname']}"
+
+    def _verdict(self) -> tuple[str, str | None]:
+        return (self._hooks or self._work).verdict()
+
+    def _tasks(self) -> list[TaskRun]:
+        tasks = self._work.tasks
+        return tasks if self._selected is None else [tasks[position] for position in sorted(self._selected)]
+
+    def _results(self, performer: Performer, verdict: tuple[str, str | None]) -> results.Results:
+        blueprint, tasks = self._blueprint, [*(self._hooks.tasks if self._hooks else ()), *self._tasks()]
+        for task in tasks:
+            spec = (
+                blueprint.nodes[task.position].task
+                if task.position >= 0
+                else blueprint.definition["hooks"][task.task_id]
+            )
+            is_live = spec.get("module") == LIVE
+            if call := blueprint.live[spec["function"]] if is_live else performer.called.get(task.task_id):
+                task.details = {**task.details, **functions.describe(call.function)}
+        times = self._started_at, None if verdict[0] == "running" else time.time()
+        return results.document(
+            self._run.id, self._run.pipeline_id, verdict, times, _caller(), blueprint.nodes, tasks, self._log
+        )
+
+    def _log(self, task: TaskRun) -> str | None:
+        """What threads print goes to the process's own output, so a log only says what went wrong."""
+        if not (self._stage.artifacts and (task.failed or task.status == "skipped")):
+            return None
+        path = self._stage.artifacts / "logs" / f"{task.position}.log"
+        path.parent.mkdir(exist_ok=True)
+        text = f"{task.task_id} {task.status}: {task.reason}\n{task.details.get('traceback', '')}"
+        path.write_text(text, encoding="utf-8", errors="backslashreplace")
+        return str(path)
+
+
+def _described(stage: Stage, performer: Performer, task: TaskRun) -> TaskReport:
+    def output() -> object:
+        value = stage.values.get(task.task_id)
+        return value.read() if type(value) is InProducts else value
+
+    started, ended = (each and datetime.fromtimestamp(each, UTC) for each in (task.started_at, task.ended_at))
+    has_failed = task.status == "failed"
+    return TaskReport(
+        task.task_id,
+        task.status,
+        task.reason,
+        task.attempt,
+        started or None,
+        ended or None,
+        task.details.get("traceback") if has_failed else None,
+        performer.exceptions.get(task.task_id) if has_failed else None,
+        output,
+    )
+
+
+def _caller() -> str | None:
+    """The file that called into this package. A notebook's cell has none."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("piply."):
+        frame = frame.f_back
+    file = frame.f_globals.get("__file__")
+    return file and str(Path(file).absolute())
