@@ -10,15 +10,17 @@ from piply.api.access import Access
 from piply.api.server import Server
 from piply.errors import PiplyError
 from piply.operations.routes import ROUTES
+from piply.web.site import PAGES
 
 
 def paths(method):
     return [re.sub(r"\{.*?\}", "x", route.path) for route in ROUTES if route.method == method]
 
 
-READS = [*paths("GET"), "/metrics", "/openapi.json", "/", "/added/later"]
+SITE = [*(re.sub(r"\{.*?\}", "x", page.path) for page in PAGES), "/live"]
+READS = [*paths("GET"), *SITE, "/metrics", "/openapi.json", "/added/later"]
 WRITES = [
-    *(("POST", path) for path in [*paths("POST"), "/added/later", "/healthz"]),
+    *(("POST", path) for path in [*paths("POST"), *SITE, "/added/later", "/healthz"]),
     *((method, "/api/hooks/git") for method in ("PUT", "PATCH", "DELETE", "OPTIONS")),
 ]
 CREDENTIALS = {
@@ -37,7 +39,8 @@ def verdicts(client, **headers):
     """The refusals of all reads and of all writes. A request that the guard lets in counts as "in"."""
 
     def verdict(method, path):
-        response = client.request(method, path, headers=headers)
+        with client.stream(method, path, headers=headers) as response:
+            pass  # the headers are enough, and the body of /live has no end
         assert "default-src 'none'" in response.headers["Content-Security-Policy"]
         assert response.headers["X-Content-Type-Options"] == "nosniff"
         assert response.status_code < 500, path

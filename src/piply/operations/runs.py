@@ -12,6 +12,7 @@ from piply.operations.pipelines import TaskSummary, matching, task_summary
 from piply.operations.project import Project
 from piply.operations.times import iso
 from piply.plan import graph
+from piply.plan.definition import HOOKS
 from piply.runner.attempts import selected
 from piply.runner.inputs import inputs_of
 from piply.store import pipelines, revisions, runs, task_runs
@@ -211,10 +212,15 @@ def tally(statuses: list[str]) -> str:
 class RunTasks:
     """The tasks of a run. Describing one costs more than reading it, so that waits until it is asked for."""
 
-    def __init__(self, project: Project, run: Run) -> None:
+    def __init__(self, project: Project, run: Run, *, hooks: bool = False) -> None:
         definition = pipelines.definition(project.db, run.definition)
-        self.nodes = nodes = graph.expand(definition)
-        self.states = {task.position: task for task in task_runs.of_run(project.db, run.number)}
+        nodes = graph.expand(definition)
+        # Hooks come last, where their negative positions point.
+        self.nodes = nodes + [
+            graph.Node(position, name, name, {"type": "hook"}, 0, (), None, {}, {})
+            for position, name in enumerate(HOOKS, -len(HOOKS))
+        ]
+        self.states = {task.position: task for task in task_runs.of_run(project.db, run.number, hooks=hooks)}
         if run.status == "queued":
             chosen = selected(nodes, inputs_of(run))
             for node in nodes if chosen is None else [nodes[position] for position in sorted(chosen)]:

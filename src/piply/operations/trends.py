@@ -68,9 +68,10 @@ def progress(project: Project, run_ids: list[str]) -> dict[str, dict[str, int]]:
     return found
 
 
-def failing(project: Project) -> set[str]:
-    """The pipelines whose last finished run failed."""
-    return {run.pipeline_id for run in runs.last_failures(project.db)}
+def standings(project: Project) -> dict[str, str]:
+    """The pipelines that are `failed` or `running`. A failure stands until a later run succeeds."""
+    running = dict.fromkeys(trends.pipelines_running(project.db), "running")
+    return running | {run.pipeline_id: "failed" for run in runs.last_failures(project.db)}
 
 
 def matrix(

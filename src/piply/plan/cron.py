@@ -94,6 +94,8 @@ def in_words(expression: str, day_match: str | None) -> str:
 def _times_in_words(minute: str, hour: str) -> str | None:
     if minute.isdecimal() and re.fullmatch(r"[\d,]+", hour):
         return "at " + ", ".join(f"{int(each):02}:{int(minute):02}" for each in hour.split(","))
+    if minute.isdecimal() and re.fullmatch(r"\*/(2|3|4|6|8|12)", hour):
+        return f"every {hour[2:]} hours at :{int(minute):02}"
     if hour != "*":
         return None
     if minute.isdecimal():

@@ -55,6 +55,12 @@ def task_counts(db: Database, run_ids: Sequence[str]) -> list[tuple[str, str, in
     )
 
 
+def pipelines_running(db: Database) -> list[str]:
+    return db.column(
+        "SELECT pipeline_id FROM runs INDEXED BY active_runs WHERE ended_at IS NULL AND status = 'running'"
+    )
+
+
 def outcomes(db: Database, run_numbers: Sequence[int]) -> list[Outcome]:
     """How each task of these runs fared, newest run first."""
     rows = db.rows(

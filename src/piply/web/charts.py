@@ -102,9 +102,10 @@ class Timeline:
         return [(round(100 * mark / self._length, 2), mark) for mark in marks if mark < 0.95 * self._length]
 
     def bars(self, attempts: Sequence[AttemptSummary]) -> list[Bar]:
-        found = []
+        found, ended = [], None
         for attempt in attempts:
-            ready, started, ended = attempt["ready_at"], attempt["started_at"], attempt["ended_at"]
+            ready = ended or attempt["ready_at"]  # a retry's delay is waiting too
+            started, ended = attempt["started_at"], attempt["ended_at"]
             if ready:
                 found.append(self._bar("waiting", ready, started or ended))
             if started:

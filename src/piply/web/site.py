@@ -4,6 +4,7 @@ import threading
 from typing import NamedTuple
 
 from starlette.concurrency import run_in_threadpool
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
@@ -13,6 +14,13 @@ from piply.web.live import Live
 
 ZONE_COOKIE = "piply-zone"
 REFRESH_HEADER = "Piply-Refresh"
+
+
+class _FilePath(PathConvertor):
+    regex = "(?s:.*)"  # a file's name may hold a newline
+
+
+register_url_convertor("file", _FilePath())
 
 
 class Page(NamedTuple):
@@ -33,7 +41,7 @@ PAGES = [
     Page("/runs/{run_id}", "run.show", "run.html"),
     Page("/runs/{run_id}/log", "log.show", "log.html", shared=False),
     Page("/runs/{run_id}/log.txt", "files.log", shared=False),
-    Page("/runs/{run_id}/artifacts/{path:path}", "files.artifact", shared=False),
+    Page("/runs/{run_id}/artifacts/{path:file}", "files.artifact", shared=False),
     Page("/execution-matrix", "history.matrix", "matrix.html"),
     Page("/logs", "log.search", "logs.html", shared=False),
     Page("/revisions", "revisions.show", "revisions.html"),

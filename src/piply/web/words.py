@@ -4,9 +4,10 @@ import json
 import re
 import shlex
 from datetime import UTC, datetime
+from html import escape
 from typing import Any
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from piply.operations.times import epoch, span
 
@@ -28,13 +29,14 @@ def time(instant: str | None, style: str = "relative") -> Markup:
 
 
 def duration(seconds: float | None) -> str:
-    return re.sub(r"(?<=[dhm])(?=\d)", " ", span(seconds) or "")
+    """`1h30m` gets a space, and `2m0s` loses its zero."""
+    return " ".join(re.findall(r"(?<![a-z])[\d.]+[a-z]+|[1-9]\d*[a-z]+", span(seconds) or ""))
 
 
 def took(timed: dict[str, Any], now: float) -> Markup:
     """How long a run or an attempt took. While it lasts, the browser counts on."""
     if timed["started_at"] is None or timed["ended_at"]:
-        return escape(duration(timed["duration_s"]))
+        return Markup.escape(duration(timed["duration_s"]))
     so_far = duration(max(0, now - epoch(timed["started_at"])))
     return Markup('<time datetime="{}" data-style="elapsed">{}</time>').format(timed["started_at"], so_far)
 
@@ -44,7 +46,7 @@ def prose(text: str | None) -> Markup:
 
     def marked(match: re.Match[str]) -> str:
         try:
-            return f"<code>{match[1]}</code>" if match[1] else time(match[2], "full")
+            return f"<code>{match[1]}</code>" if match[1] else str(time(match[2], "full"))
         except ValueError:
             return match[0]
 

@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
 from urllib.parse import quote, unquote
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from piply.errors import NotFoundError
 from piply.operations import artifacts, log_windows
@@ -58,7 +58,7 @@ def log(project: Project, run_id: str, task: str = "", attempt: int = 0) -> Resp
     found = log_windows.attempt_log(project, run, task, attempt)
     if found is None or not found.path.exists():
         raise NotFoundError(f"task '{task}' has printed nothing.")
-    return _sent(found.path, _TEXT, "attachment", f"{run.id}-{task}-{found.attempt}.log")
+    return _File(found.path, _TEXT, "attachment", f"{run.id}-{task}-{found.attempt}.log")
 
 
 def artifact(project: Project, run_id: str, request: Request) -> Response:
@@ -67,23 +67,28 @@ def artifact(project: Project, run_id: str, request: Request) -> Response:
     file = artifacts.locate(project, run_id, path)
     kind, compression = mimetypes.guess_type(file)
     if kind and not compression and kind.startswith(_SHOWN_AS_THEY_ARE):
-        return _sent(file, kind, "inline", file.name)
+        return _File(file, kind, "inline", file.name)
     if kind and not compression and kind.startswith("text/"):
-        return _sent(file, _TEXT, "inline", file.name)
-    return _sent(file, "application/octet-stream", "attachment", file.name)
+        return _File(file, _TEXT, "inline", file.name)
+    return _File(file, "application/octet-stream", "attachment", file.name)
 
 
-def _sent(path: Path, kind: str, disposition: str, name: str) -> Response:
-    """The file as it is now, though a task may still be writing it."""
-    file = os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb")
-    headers = {
-        "Content-Disposition": f"{disposition}; filename*=UTF-8''{quote(name, safe='', errors='replace')}",
-        "Content-Security-Policy": _SANDBOX,
-    }
-    return StreamingResponse(_blocks(file, os.fstat(file.fileno()).st_size), headers=headers, media_type=kind)
+class _File(StreamingResponse):
+    """A file as it is now, though a task may still be writing it."""
 
+    def __init__(self, path: Path, kind: str, disposition: str, name: str) -> None:
+        self._file = os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb")
+        spelled = quote(name, safe="", errors="replace")
+        headers = {
+            "Content-Disposition": f"{disposition}; filename*=UTF-8''{spelled}",
+            "Content-Security-Policy": _SANDBOX,
+        }
+        super().__init__(self._blocks(os.fstat(self._file.fileno()).st_size), 200, headers, kind)
 
-def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    with file:
-        while block := file.read(min(_BLOCK, size - file.tell())):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._file:  # also when the reader leaves early
+            await super().__call__(scope, receive, send)
+
+    def _blocks(self, size: int) -> Iterator[bytes]:
+        while block := self._file.read(min(_BLOCK, size - self._file.tell())):
             yield block

@@ -10,6 +10,7 @@ from piply.web import charts
 from piply.web.words import count
 
 _LISTED = 6
+_ENDED: list[runs.Status] = ["success", "failed", "interrupted", "cancelled"]
 _MOST_TILES = 24
 _TILE_ORDER = ["failed", "interrupted", "running", "queued", "paused", "cancelled", "success", "pending"]
 
@@ -29,7 +30,7 @@ def show(project: Project, zone: str = "UTC") -> dict[str, Any]:
             "running": running,
             "progress": trends.progress(project, [run["id"] for run in running]),
             "queued": runs.search(project, status="queued", limit=_LISTED),
-            "finished": [run for run in runs.search(project, limit=3 * _LISTED) if run["ended_at"]][:_LISTED],
+            "finished": _just_finished(project),
             "revision": next(iter(revisions.history(project, limit=1)), None),
             "heatmap": charts.heatmap(project, zone),
         }
@@ -38,11 +39,11 @@ def show(project: Project, zone: str = "UTC") -> dict[str, Any]:
 def wallboard(project: Project, selector: str = "") -> dict[str, Any]:
     with project.db.snapshot():
         found = status.show(project)
-        failing = trends.failing(project)
-        tiles = [(state_of(each, failing), each) for each in pipelines.search(project, selector)]
+        standings = trends.standings(project)
+        tiles = [(state_of(each, standings), each) for each in pipelines.search(project, selector)]
     tiles.sort(key=lambda tile: _TILE_ORDER.index(tile[0]))
     if selector:
-        found["failing"] = sum(pipeline["id"] in failing for _, pipeline in tiles)
+        found["failing"] = sum(state == "failed" for state, _ in tiles)
     return {
         "status": found,
         "verdict": _verdict(found),
@@ -60,12 +61,16 @@ def settings(project: Project) -> dict[str, Any]:
         }
 
 
-def state_of(pipeline: PipelineSummary, failing: set[str]) -> str:
-    """One status for a pipeline. A failure stands until a later run succeeds."""
+def state_of(pipeline: PipelineSummary, standings: dict[str, str]) -> str:
+    """One status for a pipeline."""
     last = pipeline["last_run"]["status"] if pipeline["last_run"] else "pending"
-    if pipeline["id"] in failing:
-        return "failed"
-    return "paused" if pipeline["held_by"] and last != "running" else last
+    return standings.get(pipeline["id"]) or ("paused" if pipeline["held_by"] else last)
+
+
+def _just_finished(project: Project) -> list[runs.RunSummary]:
+    """Asked for by status, so that a long queue cannot hide them."""
+    found = [run for each in _ENDED for run in runs.search(project, status=each, limit=_LISTED)]
+    return sorted(found, key=lambda run: run["ended_at"] or "", reverse=True)[:_LISTED]
 
 
 def _verdict(found: status.Status) -> Verdict:

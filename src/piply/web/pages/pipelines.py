@@ -40,7 +40,7 @@ def search(
         found.sort(key=lambda pipeline: (not heading(pipeline), heading(pipeline)))
         shown = paging.cut(found, page, _PAGE)
         recent = trends.recent(project, [pipeline["id"] for pipeline in shown.rows], 20)
-        failing = trends.failing(project)
+        standings = trends.standings(project)
     return {
         "q": q,
         "selector": selector,
@@ -48,7 +48,7 @@ def search(
         "page": shown,
         "groups": [(name, list(members)) for name, members in groupby(shown.rows, heading)],
         "recent": recent,
-        "states": {pipeline["id"]: state_of(pipeline, failing) for pipeline in shown.rows},
+        "states": {pipeline["id"]: state_of(pipeline, standings) for pipeline in shown.rows},
     }
 
 
@@ -65,7 +65,7 @@ def show(project: Project, pipeline_id: str, task: str = "", fold: bool = True) 
         trend = trends.recent(project, [pipeline_id], 48)[pipeline_id]
         shown = {
             "activity": describing.activity(project, pipeline),
-            "state": state_of(pipeline, trends.failing(project)),
+            "state": state_of(pipeline, trends.standings(project)),
             "runs": runs.search(project, pipeline_id, limit=_LISTED),
             "upcoming": schedules.upcoming(project, pipeline_id, count=3) if pipeline["next_fire"] else [],
             "missed": schedules.missed(project, pipeline_id, 3),
@@ -87,10 +87,16 @@ def show(project: Project, pipeline_id: str, task: str = "", fold: bool = True) 
         "task": node and {node.template_id: tasks[node.template_id]},
         "trend": trend,
         "median": median(durations) if durations else None,
-        "manifest": pipeline["definition"] | {"tasks": dict(islice(tasks.items(), _MOST_TASKS_IN_MANIFEST))},
+        "manifest": _manifest(pipeline["definition"]),
         "tasks_left_out": max(0, len(tasks) - _MOST_TASKS_IN_MANIFEST),
         "commands": _commands(pipeline) if is_current else [],
     }
+
+
+def _manifest(definition: dict[str, Any]) -> dict[str, Any]:
+    """With its tasks last, since they are the long part."""
+    rest = {key: value for key, value in definition.items() if key != "tasks"}
+    return rest | {"tasks": dict(islice(definition["tasks"].items(), _MOST_TASKS_IN_MANIFEST))}
 
 
 def _commands(pipeline: PipelineDetail) -> list[str]:

@@ -42,7 +42,7 @@ def show(
 ) -> dict[str, Any]:
     with project.db.snapshot():
         found = recorded.get(project.db, run_id)
-        run, tasks = runs.detail(project, found, []), RunTasks(project, found)
+        run, tasks = runs.detail(project, found, []), RunTasks(project, found, hooks=True)
         position = _chosen(tasks, task, run["id"])
         chosen = None if position is None else tasks.detail(position)
         listed = paging.cut(_matching(tasks.states, q, status), page, _PAGE)
@@ -74,7 +74,7 @@ def _chosen(tasks: RunTasks, name: str, run_id: str) -> int | None:
     def interest(state: TaskRun) -> tuple[int, float]:
         if state.status in _OF_INTEREST:
             return _OF_INTEREST.index(state.status), state.started_at or float("inf")
-        return len(_OF_INTEREST), -(state.started_at or 0)
+        return len(_OF_INTEREST) + (state.position < 0), -(state.started_at or 0)
 
     states = list(tasks.states.values())
     if name:
@@ -100,7 +100,7 @@ def _matching(states: Mapping[int, TaskRun], text: str, status: str) -> list[Tas
 
 
 def _graph(run: RunDetail, tasks: RunTasks, chosen: TaskDetail | None, fold: bool | None) -> charts.Graph:
-    states = tasks.states
+    states = {position: state for position, state in tasks.states.items() if position >= 0}  # no hooks
     durations = {
         position: words.duration(max(0, state.ended_at - state.started_at))
         for position, state in states.items()

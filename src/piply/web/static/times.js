@@ -10,7 +10,7 @@ const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
 function span(seconds, most) {
   const first = UNITS.findIndex(([size]) => seconds >= size);
   const parts = UNITS.map(([size, unit], index) => Math.floor((index ? seconds % UNITS[index - 1][0] : seconds) / size) + unit);
-  return first < 0 ? "0s" : parts.slice(first, first + most).join(" ");
+  return first < 0 ? "0s" : parts.slice(first, first + most).filter((part) => parseInt(part)).join(" ");
 }
 
 const STYLES = {
