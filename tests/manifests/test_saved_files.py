@@ -68,6 +68,8 @@ def test_a_file_of_values_is_refused_without_being_quoted(tmp_path, name, conten
     [
         (shell("load --name “a b”"), "curly quotes"),
         (shell("cd /data\nload\u00a0{ds}"), "in its line 2, there is a no-break"),
+        (shell("echo {params.ds}"), "Write {ds}"),
+        (shell("echo {!batch-id} {!params.ds} {params.other}"), None),
         (shell("echo {batch-id}"), "{batch-id} is not a placeholder"),
         ({"type": "sql", "connection": "a", "query": "SELECT “a”"}, "curly quotes"),
         (shell("echo 'a “b”' \"\u00a0\" it\u2019s {a-b} # “c”"), None),

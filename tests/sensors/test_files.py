@@ -174,3 +174,12 @@ def test_a_file_waits_until_it_stops_changing_and_for_those_close_behind():
 )
 def test_globs(glob, path, matches):
     assert Globs(glob.split("/")).matches(path) is matches
+
+
+def test_a_sql_file_that_names_the_file_gets_a_run_for_each(piply, watching, drop):
+    drop("new.csv")
+    piply.write("load.sql", "INSERT INTO loaded VALUES ({sensor_file_name})")
+    load = {"type": "sql", "connection": "sqlite:///a.db", "path": "load.sql"}
+    sensor = {**INBOX, "settle": "50ms", "ignore_existing": False}
+    piply.apply(manifest("job", sensors={"s": sensor}, tasks={"load": load}))
+    assert sorted(watching.start().names(1)) == [["new.csv"], ["old.csv"]]

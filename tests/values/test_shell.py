@@ -1,8 +1,10 @@
 """Commands are run by real shells, and what they print is compared with what went in."""
 
 import os
+import random
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 from hypothesis import example, given, settings
@@ -190,3 +192,36 @@ def test_secrets_and_the_environment_stay_off_the_command_line():
 def test_a_value_longer_than_one_environment_variable_arrives():
     value = "é'" * 150_000
     assert run("sh", "printf %s {x}", x=value) == value
+
+
+def in_double_quotes(choose, depth):
+    pieces = ["{x}", "t", "'", "#", '\\"', "\\\\", ")", "("]
+    if depth:
+        inner = in_double_quotes(choose, depth - 1)
+        pieces += [f"$({script(choose, depth - 1)})", f'${{U:-"{inner}"}}', f"`{script(choose, 0)}`"]
+    return choose(pieces) + choose(pieces)
+
+
+def script(choose, depth):
+    words = ["{x}", "w", "'a#{x}'", "'\"'", "\\'", "w#", *[f'"{in_double_quotes(choose, depth)}"'] * 3]
+    prints = f"printf '<%s>' {choose(words)}{choose(words)}"
+    if not depth:
+        return prints
+    inner = script(choose, depth - 1)
+    forms = ["case a in a) @;; esac", "if :; then @; fi", " ( @ ) | cat", ": # it's )\n@", "f() { @; }; f"]
+    forms += ["for case in 1; do @; done", ": $((1<<2)) esac; @", f"cat <<E{depth}\n'{{x}}\"\nE{depth}\n@"]
+    return f"{choose(forms).replace('@', inner)}; {prints}"
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_in_generated_scripts_any_value_goes_where_a_plain_word_does(shell):
+    choose, value, compared = random.Random(1).choice, "a  b'\"$(echo ran)`echo ran`\\ *;#)}", 0
+    for template in (script(choose, 2) for _ in range(60)):
+        plain = subprocess.run(
+            [shell, "-c", template.replace("{x}", "PLAIN")], capture_output=True, text=True
+        )
+        if not plain.stderr:
+            with suppress(InputError):
+                assert run(shell, template, x=value) == plain.stdout.replace("PLAIN", value), template
+                compared += 1
+    assert compared > 30

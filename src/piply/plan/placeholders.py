@@ -9,7 +9,7 @@ from piply.manifest.text import line_at, lookalike
 from piply.plan.substitution.template import NAME, Placeholder, Template, is_plain, parse
 
 _DOUBLED = re.compile(rf"(?<!\$)\{{\{{\s*(?:params\.)?({NAME}|outputs\.[\w.-]+)\s*\}}\}}")
-_BRACED = re.compile(r"\{([\d.-]*+\w[\w.-]*+)\}")
+_BRACED = re.compile(r"(?<!\{)\{([\d.-]*+\w[\w.-]*+)\}")
 _AWK_STATEMENTS = {"print", "printf", "next", "nextfile", "exit", "getline"}
 
 
@@ -28,7 +28,7 @@ def mistakes(template: str, mode: str, known: Collection[str]) -> list[str]:
     try:
         parsed = parse(template)
         found = list(_doubled(template, known)) if "{{" in template else []
-        found += _misnamed(parsed, known)
+        found += _misnamed(template, known)
         if not template.isascii():
             found += _lookalikes(template, mode)
         if mode == "shell":
@@ -78,10 +78,12 @@ def _doubled(template: str, known: Collection[str]) -> Iterator[str]:
             yield f"{match[0]} is not a placeholder. Write {{{match[1]}}}, or {escaped} for the text itself."
 
 
-def _misnamed(template: Template, known: Collection[str]) -> Iterator[str]:
+def _misnamed(template: str, known: Collection[str]) -> Iterator[str]:
     """A variable such as `batch-id` can be declared, for a function's context, but is no placeholder."""
-    for name in _BRACED.findall(template.text) if "{" in template.text else ():
-        if name in known and not name.isidentifier():
+    for name in _BRACED.findall(template):
+        if name.startswith("params.") and (meant := name.removeprefix("params.")) in known:
+            yield f"{{{name}}} is not a placeholder. Write {{{meant}}}, or {{!{name}}} for the text itself."
+        elif name in known and not name.isidentifier():
             yield (
                 f"{{{name}}} is not a placeholder, whose name holds only letters, digits and _ "
                 "and starts with no digit. Rename the variable."

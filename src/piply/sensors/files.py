@@ -6,10 +6,13 @@ import os
 import time
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from piply.errors import InputError
+from piply.plan.definition import authored, fill, recorded
 from piply.plan.parameters import names_used
+from piply.plan.usage import Text, reached
 from piply.sensors import globs
 from piply.sensors.globs import Globs
 from piply.sensors.settling import Settling
@@ -178,8 +181,9 @@ class Files(Source):
 
     def _batches(self, names: Collection[str]) -> Iterator[list[str]]:
         """The files of each run."""
-        room = _COMMAND_BYTES if "sensor_files" in self._used else math.inf
-        if not self._used.isdisjoint(("sensor_file", "sensor_file_name")):
+        used = self._used.union(self._used_in_queries() if len(names) > 1 else ())
+        room = _COMMAND_BYTES if "sensor_files" in used else math.inf
+        if not used.isdisjoint(("sensor_file", "sensor_file_name")):
             room = 0
         batch: list[str] = []
         size = 0
@@ -192,6 +196,19 @@ class Files(Source):
             batch.append(name)
         if batch:
             yield batch
+
+    def _used_in_queries(self) -> Iterator[str]:
+        """The names in the pipeline's `.sql` files, as they are now."""
+        definition = self.setting.definition
+        for task in definition["tasks"].values():
+            if task["type"] == "sql" and "path" in task:
+                from piply.tasks.sql import read
+
+                path = self.setting.locate(recorded(task["folder"], fill(task["path"], definition, {})))
+                try:
+                    yield from reached(Text((), read(Path(path), path), "sql"), authored(definition))
+                except (OSError, InputError):
+                    yield "sensor_file"  # One run for each file passes none over.
 
     def _remember(self, name: str, stamp: Stamp | None) -> None:
         self._changes[name] = stamp

@@ -36,7 +36,7 @@ class Poller:
     ) -> None:
         self._host = host
         self._name = name
-        self._setting = setting
+        self._setting = setting._replace(locate=lambda path: host.locate(path, commit))
         self._commit = commit
         self._location = state.location
         self._seen = seen

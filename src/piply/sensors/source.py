@@ -21,6 +21,8 @@ class Setting(NamedTuple):
     applied_at: float
     wake: Callable[[], None]
     """Asks for a poll before its time. Any thread may call it."""
+    locate: Callable[[str], str] = str
+    """Finds a recorded path, in the pipeline's checkout if it has one."""
 
 
 class Event(NamedTuple):
