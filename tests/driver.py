@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -50,6 +51,20 @@ def under(piply, wrapper, *arguments):
     )
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+@contextmanager
+def own_imports(folder):
+    """Let this process import from a project, and forget what it imported afterwards."""
+    path = sys.path[:]
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
+                del sys.modules[name]
 
 
 def is_alive(pid):

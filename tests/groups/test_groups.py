@@ -155,32 +155,3 @@ def test_what_cannot_share_a_process_is_refused(piply, step):
     said = piply("validate", "-f", "p.yaml", exit=1).stderr
     for words in ("need the same `python`", "only inside a Python function", "its own `timeout`"):
         assert words in said
-
-
-def test_serializers_carry_values_through_products(piply, step):
-    piply.write(
-        "formats.py",
-        """
-        def save(value, product):
-            product.write_text(",".join(map(str, value)))
-        def load(product):
-            return product.read_text().split(",")
-        """,
-    )
-    tasks = {
-        "made": step("pair", products=["out/pair.csv"]),
-        "function": step("read", "made", kwargs={"name": "made"}),
-        "command": shell("cat {outputs.made}", "made"),
-    }
-    formats = {"serializer": "formats.py:save", "unserializer": "formats:load"}
-    readers = {
-        "made": step("pair", products=["other.csv"], serializer="formats.save"),
-        "own": step("read", "made", kwargs={"name": "made"}, unserializer="formats.load"),
-        "path": step("read", "made", kwargs={"name": "made"}),
-    }
-    piply.apply(manifest("p", tasks=tasks, **formats), manifest("readers", tasks=readers))
-    run = piply.run("p")
-    assert [piply.output(run, name) for name in ("function", "command")] == ["['1', '2']", "1,2"]
-    run = piply.run("readers")
-    assert piply.output(run, "own") == "['1', '2']"
-    assert piply.output(run, "path") == repr(piply.root / "other.csv")

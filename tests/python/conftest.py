@@ -3,16 +3,15 @@ import sys
 
 import pytest
 
+from tests.driver import own_imports
+
 
 @pytest.fixture(autouse=True)
 def here(piply, monkeypatch):
-    """The project as the working directory. What a test imports from it is forgotten afterwards."""
+    """The project as the working directory."""
     monkeypatch.chdir(piply.root)
-    monkeypatch.setattr(sys, "path", [str(piply.root), *sys.path])
-    yield piply.root
-    for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__")).startswith(str(piply.root)):
-            del sys.modules[name]
+    with own_imports(piply.root):
+        yield piply.root
 
 
 @pytest.fixture

@@ -46,7 +46,8 @@ def test_importable_functions_get_a_process_and_a_record(piply):
 
     row, target = report["load"].output
     assert (type(row), row.pid != os.getpid(), target) == (steps.Row, True, "db{x}")
-    assert json.loads(Path("out", report.run_id, "run_results.json").read_text())["status"] == "success"
+    results = json.loads(Path("out", report.run_id, "run_results.json").read_text())
+    assert (results["status"], results["caller_path"]) == ("success", __file__)
     assert piply.read("finished") == "etl"
     assert [run["status"] for run in piply.json("runs")] == ["success", "failed"]
     assert piply.json("get", "pipelines") == []

@@ -50,7 +50,10 @@ def test_a_pipeline_is_a_mapping_that_follows_later_edges(here):
     assert d.depends_on == ["b", "c"]
     assert (pipeline.upstream(d), pipeline.upstream("d", direct=True)) == (["a", "c", "b"], ["c", "b"])
     assert (pipeline.downstream("a"), pipeline.downstream("d")) == (["c", "b", "d"], [])
-    assert [(step.name, step.action) for step in pipeline.plan(select="b*")] == [("b", "run"), ("d", "run")]
+    assert [(step.name, step.action) for step in pipeline.plan(2, select="b*")] == [
+        ("b", "run"),
+        ("d", "run"),
+    ]
     assert pipeline.get("e") is None
     with pytest.raises(api.NotFoundError, match=r"has no task 'D'\. Did you mean 'd'"):
         pipeline["D"]

@@ -37,6 +37,8 @@ class Inputs(TypedDict, total=False):
     """A person chose some of the tasks, so success triggers nothing downstream."""
     draft: bool
     """Its definition came from Python, and is not what is applied."""
+    caller: str | None
+    """For a run from Python: the script or manifest that declares its pipeline."""
     first_run_id: str
     """The `{run_id}` of a resumed run."""
     resume_from: str

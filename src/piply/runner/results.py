@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 from piply import __version__
 from piply.plan import graph
 from piply.plan.graph import Node
+from piply.runner.inputs import inputs_of
 from piply.store import events, pipelines, resources, runs, task_runs
 from piply.store.database import Database
 from piply.store.runs import Run
@@ -139,6 +140,7 @@ def _make_way(path: str) -> None:
 def of_run(db: Database, run: Run, nodes: Sequence[Node], tasks: Iterable[TaskRun]) -> Results:
     file = resources.file_of(db, f"pipeline/{run.pipeline_id}")
     caller = str(db.folder.locate(file, run.commit_id)) if file and file != "-" else None
+    caller = inputs_of(run).get("caller", caller)
     times = run.started_at, run.ended_at
     return document(
         run.id, run.pipeline_id, (run.status, run.reason), times, caller, nodes, tasks, _Logs(db, run).of

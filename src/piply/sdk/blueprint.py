@@ -18,6 +18,8 @@ from piply.sdk.keys import Function, Location
 from piply.sdk.task import Task
 from piply.store.folder import FOLDER_NAME, StateFolder, nearest
 
+IN_PYTHON = "<python>"
+"""The file of a pipeline that is made of objects."""
 LIVE = "<live>"
 """The module of a function that exists only as an object. Its name is a key of `Blueprint.live`."""
 
@@ -65,7 +67,7 @@ def declare(name: str, tasks: Iterable[Task], keys: Spec, spell: Speller) -> Res
             spec["depends_on"] = task.depends_on
         specs[task._name] = spec | spelled(task._spec, owner) if task._spec else spec
     spec = {**spelled(keys, f"pipeline '{name}'"), "tasks": specs}
-    return Resource("Pipeline", name, {}, {}, spec, "<python>", 0)
+    return Resource("Pipeline", name, {}, {}, spec, IN_PYTHON, 0)
 
 
 def of_resource(folder: StateFolder, resource: Resource) -> Blueprint:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from piply.operations import drafts, plans
 from piply.operations.project import Project
-from piply.sdk.blueprint import Blueprint
+from piply.sdk.blueprint import IN_PYTHON, Blueprint
 from piply.sdk.recorded import Records
 from piply.sdk.report import Report, Step
-from piply.sdk.request import Request, make_folder
+from piply.sdk.request import Request, caller, make_folder
 from piply.store import runs, task_runs
 from piply.store.folder import StateFolder
 
@@ -19,7 +19,11 @@ def run(blueprint: Blueprint, request: Request, artifacts_dir: Path | None) -> R
         make_folder(artifacts_dir)
     with closing(Project(blueprint.folder)) as project:
         resource, definition = blueprint.resources[-1], blueprint.definition
-        queued = drafts.run(project, resource, definition, request.params, request.tenant, request.inputs)
+        inputs = request.inputs
+        inputs["caller"] = (
+            caller() if resource.file == IN_PYTHON else str(project.folder.locate(resource.file))
+        )
+        queued = drafts.run(project, resource, definition, request.params, request.tenant, inputs)
         records = Records(project)
         report = records.report(records.wait(queued), with_values=True)
     if artifacts_dir and report.artifacts_dir:

@@ -103,5 +103,8 @@ def _value(folder: StateFolder, run_id: str, task_id: str) -> Any:
     if not output.is_stored:
         raise NotFoundError(f"the value of {task_id} was only in the memory of its process: {output.shown}")
     if output.pickle or output.file:
-        return outputs.load(output.pickle, output.file, str(folder.path))
+        try:
+            return outputs.load(output.pickle, output.file, str(folder.path))
+        except SystemExit as refusal:  # how a task's process reports a missing unserializer
+            raise NotFoundError(f"the output of {task_id} cannot be read: {refusal}") from None
     return json.loads(output.json or "")

@@ -1,5 +1,6 @@
 """What a caller asks of one run."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -52,6 +53,15 @@ def read(options: Options) -> Request:
         as_text(params),
         None if tenant is None else str(tenant),
     )
+
+
+def caller() -> str | None:
+    """The file that called into this package. A notebook's cell has none."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("piply."):
+        frame = frame.f_back
+    file = frame.f_globals.get("__file__")
+    return file and str(Path(file).absolute())
 
 
 def make_folder(path: Path) -> None:

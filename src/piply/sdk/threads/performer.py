@@ -11,7 +11,7 @@ from piply.errors import PiplyError
 from piply.plan import graph, groups
 from piply.plan.graph import Node
 from piply.sdk.blueprint import LIVE, Call
-from piply.sdk.threads.setting import InProducts, Setting, Stage
+from piply.sdk.threads.setting import Setting, Stage
 from piply.supervisor.guest import failures, functions, products
 from piply.supervisor.protocol import Exit
 
@@ -101,9 +101,10 @@ class Performer:
                 if "scope" in vars(inner):
                     setting.scope.hidden.update(inner.scope.hidden)
         setting.inside = None
+        held = setting.in_products() if node.task.get("products") else None
+        serializer = setting.helper("serializer") if held else None
         value = self._invoke(call, node, setting)
-        held: InProducts | None = setting.in_products() if node.task.get("products") else None
-        if held and value is not None and (serializer := setting.helper("serializer")):
+        if held and serializer and value is not None:
             products.serialize(value, held.products, serializer)
             if "group" in node.task:
                 self._in_groups.setdefault(node.task["group"], {})[node.id] = value
@@ -144,6 +145,8 @@ class Performer:
             frames = frames.tb_next
         trace = failures.format_traceback(error.with_traceback(frames))
         summary = f"in {setting.inside}: {_summary(error)}" if setting.inside else _summary(error)
+        if isinstance(error, KeyError) and (why := setting.withheld.get(str(error).strip("'"))):
+            summary, trace = f"{summary}: {why}", f"{trace}{why}\n"
         with suppress(PiplyError, OSError):  # then no secret was read either
             summary, trace = map(setting.scope.mask, (summary, trace))
         if not isinstance(error, KeyboardInterrupt):

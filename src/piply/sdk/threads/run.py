@@ -1,6 +1,5 @@
 """One run on threads, from its first hook to its results."""
 
-import sys
 import time
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -21,7 +20,7 @@ from piply.runner.hooks import Hooks
 from piply.runner.progress import Progress
 from piply.sdk.blueprint import LIVE, Blueprint
 from piply.sdk.report import Report, Step, TaskReport
-from piply.sdk.request import Request, make_folder
+from piply.sdk.request import Request, caller, make_folder
 from piply.sdk.threads import refusals
 from piply.sdk.threads.crew import Crew
 from piply.sdk.threads.memory import Memory, given_by
@@ -174,7 +173,7 @@ class ThreadRun:
                 task.details = {**task.details, **functions.describe(call.function)}
         times = self._started_at, None if verdict[0] == "running" else time.time()
         return results.document(
-            self._run.id, self._run.pipeline_id, verdict, times, _caller(), blueprint.nodes, tasks, self._log
+            self._run.id, self._run.pipeline_id, verdict, times, caller(), blueprint.nodes, tasks, self._log
         )
 
     def _log(self, task: TaskRun) -> str | None:
@@ -206,12 +205,3 @@ def _described(stage: Stage, performer: Performer, task: TaskRun) -> TaskReport:
         performer.exceptions.get(task.task_id) if has_failed else None,
         output,
     )
-
-
-def _caller() -> str | None:
-    """The file that called into this package. A notebook's cell has none."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("piply."):
-        frame = frame.f_back
-    file = frame.f_globals.get("__file__")
-    return file and str(Path(file).absolute())

@@ -14,7 +14,7 @@ from piply.plan.graph import Node
 from piply.runner.lineage import Lineage
 from piply.sdk.blueprint import LIVE, Blueprint, Call
 from piply.sdk.keys import Function
-from piply.supervisor.guest import functions, outputs, products, sources
+from piply.supervisor.guest import failures, functions, outputs, products, sources
 from piply.supervisor.protocol import Output
 from piply.tasks.attempt import Attempt
 
@@ -32,8 +32,7 @@ class InProducts(NamedTuple):
     unserializer: Function | None
 
     def read(self, fallback: Function | None = None) -> Any:
-        where, reader = products.argument(self.products), self.unserializer or fallback
-        return reader(where) if reader else where
+        return products.unserialize(self.products, self.unserializer or fallback)
 
 
 class Stage:
@@ -81,6 +80,8 @@ class Setting:
     def __init__(self, stage: Stage, node: Node, passing: Mapping[str, Any] = {}) -> None:
         """`passing` holds the values that are for this attempt alone."""
         self.stage, self.node, self._passing = stage, node, passing
+        self.withheld: dict[str, str] = {}
+        """Why its context lacks a key."""
         self.inside: str | None = None
         """The ephemeral function that is running within it."""
 
@@ -133,7 +134,10 @@ class Setting:
         named, mapped = self.stage.ancestors(self.node)
         fallback, read = self.helper("unserializer"), {}
         for name, value in self.held({node.id: node for node in named.values()}).items():
-            read[name] = value.read(fallback) if type(value) is InProducts else value
+            try:
+                read[name] = value.read(fallback) if type(value) is InProducts else value
+            except Exception as error:  # as in a process, it fails only the function that asks for it
+                self.withheld[name] = f"the output of {name} cannot be loaded ({failures.summarise(error)})"
         if by_task := {
             task: found
             for task, instances in mapped.items()

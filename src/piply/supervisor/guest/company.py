@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from .. import marks, wire
-from . import outputs, products, shutdown
+from . import functions, outputs, products, shutdown, sources
 from .call import Call, holder_of
 
 TYPE_CHECKING = False
@@ -98,6 +98,19 @@ class Host(_Sharer):
         jobs = [job["action"] for job in request.inner] + [vars(request)]
         self._ephemerals = {name for job in jobs for name in job["extras"].get("ephemerals", ())}
         self._inside: str | None = None
+
+    def _invoke(self) -> object:
+        request, extras = self._request, self._request.extras
+        if "products" in extras:  # A misspelt name is better found before the work than after it.
+            functions.find(
+                request.function, request.module, request.path
+            )  # First, to keep its module's name.
+            argv = sys.argv[:]
+            for key in extras.keys() & {"serializer", "unserializer"}:
+                products.find(extras[key])
+            sys.argv[:] = argv
+            sources.search_first(request.import_paths)
+        return super()._invoke()
 
     def provide(self, name: str) -> bool:
         """Run a function that came with this task, unless its value is at hand. Says whether it ran."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
+from types import CoroutineType
 
 from . import functions, sources
 from .outputs import PRODUCT_PREFIX
@@ -33,7 +34,7 @@ def serialize(value: object, products: Sequence[Product], serializer: Callable[.
     for product in products:
         if isinstance(product, str):
             os.makedirs(os.path.dirname(product), exist_ok=True)
-    serializer(value, argument(products))
+    _awaited(serializer(value, argument(products)))
 
 
 def as_output(products: Sequence[Product], unserializer: Function | None, state: str) -> dict[str, Any]:
@@ -50,7 +51,11 @@ def read(note: bytes, state: str, fallback: Function | None) -> object:
     products, unserializer = json.loads(note[len(PRODUCT_PREFIX) :])
     products, unserializer = _respell(products, unserializer, lambda path: os.path.abspath(f"{state}/{path}"))
     unserializer = unserializer or fallback
-    return find(unserializer)(argument(products)) if unserializer else argument(products)
+    return unserialize(products, find(unserializer) if unserializer else None)
+
+
+def unserialize(products: Sequence[Product], unserializer: Callable[..., object] | None) -> object:
+    return _awaited(unserializer(argument(products))) if unserializer else argument(products)
 
 
 def argument(products: Sequence[Product]) -> object:
@@ -63,6 +68,14 @@ def find(function: Function) -> Any:
     name, module, file, import_paths = function
     sources.search_first(import_paths)
     return functions.find(name, module, file)
+
+
+def _awaited(result: object) -> object:
+    if not isinstance(result, CoroutineType):
+        return result
+    import asyncio
+
+    return asyncio.run(result)
 
 
 def _respell(products: Sequence[Product], function: Function | None, spell: Callable[[str], str]) -> Any:
