@@ -1,11 +1,12 @@
 """The API keeps to its own OpenAPI description."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from piply.operations.routes import ROUTES
-from tests.driver import manifest, program, shell
+from tests.driver import REPOSITORY, manifest, program, shell
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
@@ -18,6 +19,15 @@ def test_every_route_is_described(http):
         assert described["summary"] != route.operation, f"{route.operation} needs a docstring"
         assert described["responses"]["200"]["content"]["application/json"]["schema"]
         assert ({} in described["security"]) == (route.method == "GET")
+
+
+def test_every_route_is_in_the_docs():
+    def shape(text):
+        return re.sub(r"\{\w+(:path)?\}", "{}", text)
+
+    listed = set(re.findall(r"`(\w+ /api/\S+)`", shape((REPOSITORY / "docs/http.md").read_text())))
+
+    assert listed == {shape(f"{route.method} {route.path}") for route in ROUTES} | {"POST /api/hooks/git"}
 
 
 def test_generated_requests_get_described_answers(http, piply):
