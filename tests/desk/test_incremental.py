@@ -86,12 +86,14 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
         "bin/inner.sh": "true",
         "shared/far.py": "X = 1",
         "tool/__main__.py": "X = 1",
+        "argument/query.sql": "SELECT 1",
+        "huge/dump.sql": "SELECT 1;" * 200_000,
         "sourced/settings": "X=1",
         "editable/ours.py": "X = 1",
     }
     for name, text in sources.items():
         piply.write(name, text)
-    piply.write("lazy/main.py", "def f():\n    import helper\n    open('lazy.out', 'w')")
+    piply.write("lazy/main.py", "def f(query=None, out='lazy.out'):\n    import helper\n    open(out, 'w')")
     piply.write("pkg/__init__.py", "from .main import f")
     piply.write("pkg/main.py", "from . import sibling\ndef f(context): open('pkg.out', 'w')")
     piply.write("bin/outer.sh", 'sh "$(dirname "$0")/inner.sh"; touch bin.out')
@@ -105,6 +107,8 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
     (next(piply.root.glob("env/lib/*/site-packages")) / "ours.pth").write_text(f"{piply.root}/editable\n")
     piply.write("installed.py", "import ours\nopen('editable.out', 'w')")
     tasks = {
+        "argument": function("f", path="lazy/main.py", args=["argument/query.sql", "argument.out"]),
+        "huge": shell("wc huge/dump.sql > huge.out"),
         "sourced": shell(". sourced/settings; touch sourced.out"),
         "editable": {"path": "installed.py", "python": "env/bin/python"},
         "lazy": function("f", path="lazy/main.py"),
@@ -119,11 +123,11 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
     assert ran() == tasks.keys()
     piply.write("bin/inner.sh", "# it's idle\n\n  true\n")
     assert stale() == {"dynamic": "it imports a module whose name it computes"}
-    assert stale(params={"x": "1"}).keys() == tasks.keys() - {"lazy"}  # the others can read it
+    assert stale(params={"x": "1"}).keys() == tasks.keys() - {"lazy", "argument"}  # the others can read it
 
     for name, text in sources.items():
         piply.write(name, f"{text}; X=2")
-        assert stale()[name.partition("/")[0]] == f"the source {name} changed"
+        assert f"the source {name} changed" in stale()[name.partition("/")[0]]
 
 
 def test_what_only_looks_like_a_comment_or_a_placeholder_counts(piply, ran, stale):
@@ -131,13 +135,15 @@ def test_what_only_looks_like_a_comment_or_a_placeholder_counts(piply, ran, stal
         piply.write("quoted.sh", f"echo 'a\n# {word}\n' > quoted")
         piply.write("here.sh", f"cat > here <<END\n# {word}\nEND")
         tasks = {name: shell(f"sh {name}.sh", products=[name]) for name in ("quoted", "here")}
+        tasks["dump"] = shell(f"echo {word} > dump.sql", products=["dump.sql"])
         tasks["awk"] = shell("echo | {tool} > awk", products=["awk"])
         piply.apply(manifest("p", variables={"tool": f"awk -v a={word} '{{print}}'"}, tasks=tasks))
         return tasks.keys()
 
     assert change("one") == ran()
     assert stale() == {}
-    assert change("two") == stale().keys()
+    assert change("two") == ran()
+    assert stale() == {}
 
 
 def test_a_script_does_not_run_the_bytecode_of_an_edit_in_the_same_second(piply, ran):
@@ -156,7 +162,7 @@ def test_values_count_and_secrets_are_not_kept(piply, ran, stale):
         "param": function("f", args=["param", "{size}"], products=["param"]),
         "secret": function("f", args=["secret", "${secret:KEY}"], products=["secret"]),
         "each_run": function("f", args=["each_run", "{run_id}"], products=["each_run"]),
-        "variable": shell('echo "$REGION" > variable', products=["variable"]),
+        "variable": shell('. ./secrets.env; echo "$REGION" > variable', products=["variable"]),
         "plain": shell("true"),
         "after": function("f", "plain", args=["after"], products=["after"]),
         "typo": function("f", args=["typo"], inputs=["rwa/*"], products=["typo"]),
@@ -173,6 +179,7 @@ def test_values_count_and_secrets_are_not_kept(piply, ran, stale):
     assert ran("--param", "size=1", env={"REGION": "eu"}) == always | {"secret", "variable"}
     kept = b"".join(path.read_bytes() for path in (piply.state / "stamps").iterdir())
     assert b"secret-value" not in kept
+    assert "secret-value" not in piply("report", "p").stdout
 
 
 def test_no_failure_or_stranger_leaves_a_product_that_looks_fresh(piply, ran, stale):

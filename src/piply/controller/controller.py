@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from piply.controller.reconciler import Health, Loop, Reconciler, log
 from piply.operations.control import Manner
 from piply.operations.project import Project
+from piply.runner import results
 from piply.runner.ownership import HEARTBEAT_INTERVAL, Owner
 from piply.runner.remote import address
 from piply.runner.runner import Runner
@@ -87,7 +88,9 @@ class Controller:
             if self._stop == "cancel":
                 for run in runs.active(db, status="running"):
                     if run.owner == runner.owner.name:
-                        runs.cancel(db, run, now, f"{request['author']} stopped the controller with --cancel")
+                        results.cancel(
+                            db, run, now, f"{request['author']} stopped the controller with --cancel"
+                        )
                 runner.survey_soon()
         self._beat_at = now
 

@@ -27,6 +27,7 @@ _WORD = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'";&|<>()=`]+)""")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _LONGEST_NAME = 255
+_LARGEST_SCRIPT = 1 << 20
 
 
 class Entry(NamedTuple):
@@ -40,7 +41,7 @@ class Entry(NamedTuple):
 
 class Source(NamedTuple):
     text: bytes
-    """Empty for a compiled program."""
+    """Empty for a compiled program, a huge file, or one that a shell sources: it may hold passwords."""
     meaning: str
     """A digest that comments and formatting leave alone, in Python, notebooks, SQL and shell."""
     seen: Signature | None = None
@@ -50,7 +51,7 @@ class Source(NamedTuple):
 class Code:
     """A survey of the files that some entries lead to. `folders` are searched for modules and scripts."""
 
-    def __init__(self, entries: Sequence[Entry], folders: Sequence[str]) -> None:
+    def __init__(self, entries: Sequence[Entry], folders: Sequence[str], made: Sequence[str] = ()) -> None:
         self.sources: dict[str, Source] = {}
         self.words: set[str] = set()
         """The names that its strings and scripts mention, such as environment variables."""
@@ -59,11 +60,14 @@ class Code:
         self._roots = dict.fromkeys([*folders, *filter(_is_local, sys.path)])
         self._seen: dict[str, Signature | None] = {}
         self._settled = True
-        self._whole: set[str] = set()
+        self._whole = set(made)  # there is no more to read of these
         self._pending = list(entries)
         self._imports: dict[str, None] = {}
         self._edits_path = False
+        self._sourced: set[str] = set()
         self._search()
+        for path in self._sourced.intersection(self.sources):
+            self.sources[path] = self.sources[path]._replace(text=b"")
         self.takes_context |= any(word.startswith("PIPLY_CONTEXT_") for word in self.words)
 
     def is_current(self) -> bool:
@@ -76,7 +80,7 @@ class Code:
             while self._pending:
                 self._follow(self._pending.pop())
             for root, name in [(root, name) for root in self._roots for name in self._imports]:
-                # A file that builds a Pipeline imports piply, which is no more the user's when it is editable.
+                # A file that builds a Pipeline imports piply, which is not the user's even if editable.
                 if (root, name) not in tried and name.partition(".")[0] != "piply":
                     tried.add((root, name))
                     self._want(self._modules(root, name))
@@ -89,7 +93,16 @@ class Code:
         elif entry.kind == "module":
             self._find_entry(entry)
         elif (entry.function or entry.name not in self._whole) and self._is_file(entry.name):
-            self._read_file(entry.name, entry.function)
+            seen = self._look(entry.name)
+            if (
+                seen
+                and seen.size > _LARGEST_SCRIPT
+                and not (entry.function or entry.name.endswith((".py", ".ipynb")))
+            ):
+                # A dump or a program, too costly to read. Any write counts as a change.
+                self.sources[entry.name], self.takes_context = Source(b"", repr(seen), seen), True
+            else:
+                self._read_file(entry.name, entry.function)
 
     def _find_entry(self, entry: Entry) -> None:
         for root in (*self._roots, *sys.path):
@@ -169,7 +182,9 @@ class Code:
                     (os.path.normpath(os.path.join(root, word)), None) for root in [*self._roots]
                 )
             elif before in _READERS and _may_be_path(word) and not word.startswith("-"):
-                self._want(os.path.normpath(os.path.join(root, word)) for root in self._roots)
+                paths = [os.path.normpath(os.path.join(root, word)) for root in self._roots]
+                self._sourced.update(paths if before in (".", "source") else ())
+                self._want(paths)
             elif before in ("-m", "import", "from") and re.fullmatch(r"\w[\w.]*", word):
                 self._imports[f"{word}.__main__" if before == "-m" else word] = None
         self._roots.update((root, None) for root in self._python_path(text))
@@ -193,7 +208,7 @@ class Code:
     def _want_scripts(self, words: Iterable[str], folder: str | None, *, programs_too: bool = False) -> None:
         """Data files are not code: they count only as `inputs`."""
         for word in sorted(set(filter(_may_be_path, words))):
-            is_script = word.lower().endswith(_SCRIPTS) or word == "make"
+            is_script = looks_like_code(word) or word == "make"
             if is_script or (programs_too and "/" in word and "." not in os.path.basename(word)):
                 # After `$(dirname "$0")` or `$HERE`, the rest is a path from some folder that is searched.
                 names = {"Makefile"} if word == "make" else {word, re.sub(r"^(\$\{?\w+\}?)?/", "", word)}
@@ -238,17 +253,24 @@ class Code:
         return self._seen[path]
 
 
-def survey(entries: Sequence[Entry], folders: Sequence[str]) -> Code:
-    """Many tasks share their code, so a survey is kept for as long as no file that it looked for changes."""
-    kept = _shelf(tuple(entries), tuple(folders))
+def survey(entries: Sequence[Entry], folders: Sequence[str], made: Sequence[str] = ()) -> Code:
+    """Many tasks share their code, so a survey is kept for as long as no file that it looked for changes.
+
+    `made` are files that the task writes, such as `dump.sql`. They are not its code.
+    """
+    kept = _shelf(tuple(entries), tuple(folders), tuple(made))
     if not (kept and kept[0].is_current()):
-        kept[:] = [Code(entries, folders)]
+        kept[:] = [Code(entries, folders, made)]
     return kept[0]
 
 
 @lru_cache(maxsize=256)
-def _shelf(_entries: tuple[Entry, ...], _folders: tuple[str, ...]) -> list[Code]:
+def _shelf(*_key: tuple[object, ...]) -> list[Code]:
     return []
+
+
+def looks_like_code(name: str) -> bool:
+    return name.lower().endswith(_SCRIPTS)
 
 
 def drop_old_bytecode(path: str) -> None:

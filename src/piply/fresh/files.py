@@ -32,6 +32,12 @@ class Signature(NamedTuple):
     def settles_in(self) -> float:
         return self.changed_ns / _SECOND + self.tick - time.time()
 
+    def settle(self) -> bool:
+        """Wait until the next write is sure to show. That fails only for a time that lies ahead."""
+        if 0 < (wait := self.settles_in()) <= self.tick:
+            time.sleep(wait)
+        return self.settles_in() <= 0
+
 
 def signature(path: str) -> Signature | None:
     try:
@@ -103,9 +109,7 @@ class Digests:
         return self._stamps.digest(path, str(tuple(seen))) or self._of_large_file(path, seen)
 
     def _of_large_file(self, path: str, seen: Signature) -> str:
-        if 0 < (wait := seen.settles_in()) <= seen.tick:
-            time.sleep(wait)
-        settled = seen.settles_in() <= 0
+        settled = seen.settle()
         with open(path, "rb") as file:
             digest = hashlib.file_digest(file, self._keyed.copy).hexdigest()[:32]
         if settled and signature(path) == seen:

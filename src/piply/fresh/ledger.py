@@ -12,17 +12,14 @@ from typing import Any, NamedTuple
 
 from piply.errors import InputError, PiplyError
 from piply.fresh import files
-from piply.fresh.basis import PENDING, UNTRACKED, Basis, Mark, untracked
+from piply.fresh.basis import Basis, Mark, untracked
 from piply.fresh.code import Source, drop_old_bytecode
 from piply.fresh.products import Product
+from piply.fresh.recipe import Recipe, changes
 from piply.store.stamps import Stamp, Stamps
 from piply.supervisor.protocol import Output
 
-Recipe = dict[str, dict[str, str | None]]
-"""Digests by section and name."""
-
 _MOVED = "its source or its inputs changed while it ran"
-_UNSETTLED = {UNTRACKED: "has no products to compare", PENDING: "would run first"}
 
 
 class Work(NamedTuple):
@@ -110,7 +107,7 @@ class Ledger:
         body = json.loads(verdict.stamp.body)
         for path, source in verdict.work.sources.items():
             name = _named(path, verdict.work.base)
-            if body["recipe"]["source"].get(name, source.meaning) != source.meaning:
+            if body["recipe"]["source"].get(name) not in (None, verdict.recipe["source"].get(name)):
                 texts = self._stamps.source(body["texts"][name]), source.text
                 old, new = (text.decode(errors="replace").splitlines() for text in texts)
                 yield from unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
@@ -203,15 +200,15 @@ class Ledger:
             (self._state / self._output_place(attempt)).unlink(missing_ok=True)
 
     def _recipe(self, work: Work) -> Recipe:
-        made = [product.path for product in work.products]
         return {
             "setting": {name: self.digests.of_value(value) for name, value in work.settings.items()},
             "source": {
-                _named(path, work.base): each.meaning
-                for path, each in work.sources.items()
-                if path not in made
+                _named(path, work.base): self.digests.of_value(work.sources[path].meaning)
+                for path in _not_made(work, work.sources)
             },
-            "input": {_named(path, work.base): self.digests.of_path(path) for path in _inputs(work)},
+            "input": {
+                _named(path, work.base): self.digests.of_path(path) for path in _not_made(work, work.inputs)
+            },
             "dependency": dict(work.basis.needs),
         }
 
@@ -252,7 +249,7 @@ class Ledger:
                 and not (self._state / body["output"]["file"]).exists()
             ):
                 yield "its stored output is gone"
-        yield from _changes(body["recipe"], recipe)
+        yield from changes(body["recipe"], recipe)
 
     def _verify(self, product: Product, before: str | None) -> str:
         if not (digest := product.digest(self.digests)):
@@ -267,7 +264,7 @@ class Ledger:
     def _leftover(self, product: Product) -> str | None:
         """How a product looks before the task, if any write is sure to change that."""
         found = [*filter(None, map(files.signature, files.members(product.path)))] if product.path else []
-        is_telling = found and all(each.settles_in() <= 0 for each in found)
+        is_telling = found and all(each.settle() for each in found)
         return self._witness([product.path]) if is_telling and product.path else None
 
     def _witness(self, paths: Sequence[str]) -> str:
@@ -328,27 +325,16 @@ class Ledger:
             shutil.copyfile(self._state / source, place)
 
 
-def _inputs(work: Work) -> list[str]:
-    """A task's own products are not its inputs, whatever its globs match."""
+def _not_made(work: Work, paths: Collection[str]) -> list[str]:
+    """A task's own products are neither its inputs nor its source, whatever its globs and its code name."""
     own = tuple(f"{product.path}/" for product in work.products if product.path)
-    return sorted(path for path in work.inputs if not f"{path}/".startswith(own))
+    return sorted(path for path in paths if not f"{path}/".startswith(own))
 
 
 def _watched(work: Work) -> list[str]:
     """What must hold still while the task runs."""
     foundations = (path for mark in work.basis.marks.values() for path in mark.get("files", ()))
-    return [*work.sources, *_inputs(work), *foundations]
-
-
-def _changes(old: Recipe, new: Recipe) -> Iterator[str]:
-    for section, digests in new.items():
-        for name in {**digests, **old[section]} if digests != old[section] else ():
-            subject = name if section == "setting" else f"the {section} {name}"
-            if name not in digests or name not in old[section]:
-                yield f"{subject} is {'new' if name in digests else 'gone'}"
-            elif digests[name] != old[section][name]:
-                kind = "".join(str(digests[name]).partition(":")[:2])
-                yield f"{subject} {_UNSETTLED.get(kind, 'changed')}"
+    return _not_made(work, {*work.sources, *work.inputs, *foundations})
 
 
 def _changed_after(product: Product, instant: float) -> bool:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from piply.errors import PiplyError
@@ -18,7 +19,7 @@ from piply.tasks.prepare import is_slow, prepare
 if TYPE_CHECKING:
     from piply.tasks.incremental import Incremental
 
-_VERDICT_SECONDS = 0.002
+_VERDICT_SECONDS = 0.01
 """Most verdicts on products come sooner. Waiting lets them share a commit, and spares a fight for the GIL."""
 
 
@@ -33,6 +34,7 @@ class LocalExecutor:
         self._attempts: dict[str, Attempt] = {}
         self._preparing: dict[str, str] = {}  # key: place
         self._supervised: dict[str, Supervisor] = {}
+        self._unjudged: deque[tuple[Attempt, float | None]] = deque()
         self._prepared: deque[Job | Exit] = deque()
         self._exits: deque[Exit] = deque()
         self._only_placed = 0
@@ -57,9 +59,10 @@ class LocalExecutor:
         self._only_placed -= 1
         self._attempts[attempt.key] = attempt
         self._preparing[attempt.key] = place
-        if is_slow(attempt) or (attempt.commit and not (self._folder.checkouts / attempt.commit).is_dir()):
-            patience = _VERDICT_SECONDS if attempt.task.get("products") else 0
-            self._in_background(lambda: self._prepared.append(self._prepare(attempt, time_left)), patience)
+        if attempt.task.get("products"):
+            self._unjudged.append((attempt, time_left))
+        elif is_slow(attempt) or (attempt.commit and not (self._folder.checkouts / attempt.commit).is_dir()):
+            self._in_background(lambda: self._prepared.append(self._prepare(attempt, time_left)))
         else:
             self._hand_over(self._prepare(attempt, time_left))
 
@@ -89,6 +92,8 @@ class LocalExecutor:
     def flush(self) -> None:
         for supervisor in self._supervisors:
             supervisor.flush()
+        if self._unjudged:
+            self._judge_together()
 
     def poll(self) -> list[Exit]:
         while self._prepared:
@@ -149,6 +154,20 @@ class LocalExecutor:
         else:
             self._supervised[job.key] = self._own
             self._own.start(job)
+
+    def _judge_together(self) -> None:
+        """One thread takes all that come quickly. Behind a slow one, each of the rest gets its own."""
+        waiting, self._unjudged = self._unjudged, deque()
+
+        def judge() -> None:
+            with suppress(IndexError):
+                while True:
+                    self._prepared.append(self._prepare(*waiting.popleft()))
+                    self._wake()
+
+        self._in_background(judge, _VERDICT_SECONDS)
+        for _ in range(len(waiting)):
+            self._in_background(judge)
 
     def _products(self) -> "Incremental":
         with self._opening:

@@ -12,7 +12,7 @@ from typing import Any
 from piply.errors import InputError
 from piply.fresh import editables, files
 from piply.fresh.basis import Basis
-from piply.fresh.code import Code, Entry, survey
+from piply.fresh.code import Code, Entry, looks_like_code, survey
 from piply.fresh.files import Digests
 from piply.fresh.ledger import Work
 from piply.fresh.plain import plain_sql
@@ -72,7 +72,9 @@ class Ingredients:
         folders = [*beside, cwd, scope.base, *(os.path.join(cwd, folder) for folder in listed)]
         python = self._filled(task["python"]) if isinstance(task.get("python"), str) else None
         folders += _editable_folders(self._attempt.run_id, scope.base, python, self._environment["PATH"])
-        return survey(list(self._entries()), folders)
+        written = (self._filled(each) for each in task.get("products", ()) if isinstance(each, str))
+        made = [File(each, scope.base).path for each in written if looks_like_code(each)]
+        return survey(list(self._entries()), folders, made)
 
     @cached_property
     def _environment(self) -> dict[str, str]:
@@ -94,6 +96,9 @@ class Ingredients:
             yield Entry(
                 "command", _SHELL_VARIABLE.sub(lambda found: self._environment.get(found[1], ""), text)
             )
+        if function:
+            arguments = map(self._filled, _strings([task.get("args"), task.get("kwargs")]))
+            yield from (Entry("command", f"'{each}'") for each in arguments if looks_like_code(each))
         for key in ("serializer", "unserializer"):
             if key in task:
                 from piply.tasks.python import function_named

@@ -33,10 +33,9 @@ class Skip(NamedTuple):
 
 
 def is_slow(attempt: Attempt) -> bool:
-    """Whether `prepare` may block: on a secrets manager, an environment's build, a plugin or products."""
+    """Whether `prepare` may block: on a secrets manager, an environment's build or a plugin."""
     return (
-        bool(attempt.task.get("products"))
-        or isinstance(attempt.task.get("python"), dict)
+        isinstance(attempt.task.get("python"), dict)
         or attempt.task["type"] not in _MODULES
         or any(backend["backend"] not in LISTED_BACKENDS for backend in attempt.secrets)
         or any(map(is_slow, attempt.inner))
