@@ -18,17 +18,20 @@ def counted(name, command="sleep 0.05", **keys):
 
 
 def test_under_load_nothing_starts_twice(cluster):
-    cluster.worker("one", slots=3)
-    cluster.worker("two", slots=3)
-    tasks = {"long": counted("long", f"echo before; {gate('long')}; echo after")}
-    tasks |= {f"t{n}": counted(f"t{n}", f"sleep 0.1; echo {n}") for n in range(150)}
+    holder = cluster.worker("holder", queue="safe")
+    cluster.worker("survivor", slots=6)
+    doomed = cluster.worker("doomed", *SHORT_LEASE, slots=3)
+    tasks = {"long": counted("long", f"echo before; {gate('long')}; echo after", queue="safe")}
+    tasks |= {f"t{n}": counted(f"t{n}", f"sleep 0.1; echo {n}", retry={"attempts": 3}) for n in range(150)}
     cluster.piply.apply(
         manifest("load", queue="q", max_parallel_tasks=50, tasks=tasks),
         manifest("local", tasks={"t": shell("true")}),
     )
     controller = cluster.piply.start()
+    cluster.ready(controller)
     run_id = controller.post("/api/pipelines/load/run")["id"]
-    eventually(lambda: len(started(cluster)) > 10)
+    eventually(lambda: len(started(cluster)) > 10 and doomed.read("starts"))
+    doomed.process.kill()
     controller.kill()
     controller = cluster.piply.start()
     eventually(lambda: len(started(cluster)) > 40)
@@ -38,11 +41,13 @@ def test_under_load_nothing_starts_twice(cluster):
     assert controller.finished(controller.post("/api/pipelines/local/run")["id"])["status"] == "success"
     cluster.redis.start()
     eventually(lambda: len(started(cluster)) == len(tasks))
-    cluster.holder("long")[0].write("long.open", "")
+    holder.write("long.open", "")
 
     ran = controller.finished(run_id)
     assert ran["status"] == "success", ran["reason"]
-    assert started(cluster) == Counter(list(tasks))
+    assert started(cluster) <= Counter({task["id"]: task["attempt"] for task in ran["tasks"]})
+    lost = [each["reason"] for task in ran["tasks"] for each in task["earlier_attempts"]]
+    assert set(lost) <= {"its worker doomed stopped answering"}
     assert (cluster.piply.state / "runs" / run_id / "0.1.log").read_text() == "before\nafter\n"
     assert controller.get("/api/status")["troubles"] == []
 

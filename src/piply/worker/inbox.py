@@ -1,14 +1,17 @@
-"""Celery's part in a worker: it carries orders in. It runs nothing, so its pool and time limits go unused."""
+"""Celery's part in a worker: its consumer carries orders in.
+
+Celery's pool, time limits and `revoke` go unused: they leave a task's children alive, and the supervisor does
+not. Nothing is acknowledged, so Redis delivers nothing again. The owner sends a lost order anew.
+"""
 
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
-from celery.worker import WorkController
-
-from piply.runner.remote.broker import ORDERS, Broker, inbox
+from piply.runner.remote.broker import Broker, inbox
 from piply.runner.remote.messages import Order, unpack
 
 _RECONNECT_AFTER = 0.5
@@ -19,37 +22,31 @@ log = logging.getLogger("piply")
 class Inbox:
     def __init__(self, broker: Broker, worker_id: str, wake: Callable[[], None]) -> None:
         self.orders: deque[Order] = deque()
-        self._app = broker.celery
-        self._worker_id = worker_id
+        self._redis, self._app = broker.redis, broker.celery
+        self._queue = inbox(worker_id)
+        self._wake = wake
+        threading.Thread(target=self._keep_consuming, name="celery", daemon=True).start()
 
-        def receive(*orders: str) -> None:
-            self.orders.extend(map(unpack, orders))
-            wake()
-
-        self._app.task(name=ORDERS, shared=False)(receive)
-        # Celery's own waits between tries grow to 30 seconds, so it gives up at once and is started anew.
-        self._app.conf.update(
-            task_queues=[inbox(worker_id)],
-            task_default_queue=inbox(worker_id).name,
-            broker_connection_retry=False,
-            broker_connection_retry_on_startup=False,
-        )
-        logging.getLogger("celery.worker").setLevel(logging.CRITICAL + 1)  # the worker tells of outages
-        threading.Thread(target=self._consume, name="celery", daemon=True).start()
-
-    def _consume(self) -> None:
-        self._app.set_current()  # the solo pool looks tasks up in this thread's current app
+    def _keep_consuming(self) -> None:
         while True:
             try:
-                WorkController(
-                    app=self._app,
-                    hostname=f"piply@{self._worker_id}",
-                    pool_cls="solo",
-                    concurrency=1,
-                    without_gossip=True,
-                    without_mingle=True,
-                    without_heartbeat=True,
-                ).start()
-            except Exception as error:
-                log.debug("Celery stopped: %s", error)
+                self._consume()
+            except Exception as error:  # the worker's own loop tells of outages
+                log.debug("Celery lost the broker: %s", error)
             time.sleep(_RECONNECT_AFTER)
+
+    def _consume(self) -> None:
+        self._redis.ping()  # a connection that Celery fails to make keeps a descriptor until it is collected
+        with (
+            self._app.connection_for_read() as connection,
+            self._app.amqp.TaskConsumer(connection, [self._queue], callbacks=[self._take], no_ack=True),
+        ):
+            while True:
+                connection.drain_events()
+
+    def _take(self, body: Any, _: object) -> None:
+        try:
+            self.orders.extend(map(unpack, body[0]))  # the task's positional arguments
+        except (LookupError, TypeError, ValueError) as error:
+            log.warning("dropped an order that it cannot read: %r", error)
+        self._wake()

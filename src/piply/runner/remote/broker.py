@@ -37,6 +37,7 @@ _SOCKETS: dict[str, Any] = {
         getattr(socket, name): n for name, n in _PROBES.items() if hasattr(socket, name)
     },
 }
+_TRANSPORT = {"max_retries": 0, "ack_emulation": False, **_SOCKETS}
 _TLS_OPTIONS = frozenset({"ssl_ca_certs", "ssl_certfile", "ssl_keyfile"})
 _ADDRESS = frozenset({"host", "port", "db", "username", "password", "connection_class"})
 _SILENT_BELOW = 0.7  # of its lease left: a worker has then missed three beats
@@ -150,13 +151,9 @@ class Broker:
             broker_write_url=url,
             # Spelled out: given only a rediss:// URL, Celery checks no certificate.
             broker_use_ssl={name: value for name, value in self._options.items() if name.startswith("ssl_")},
-            broker_transport_options={"global_keyprefix": self._prefix, "max_retries": 0, **_SOCKETS},
+            broker_transport_options={"global_keyprefix": self._prefix, **_TRANSPORT},
             accept_content=["json"],
             task_serializer="json",
-            task_ignore_result=True,
-            task_acks_late=False,  # a late one has Redis deliver a long task again
-            worker_prefetch_multiplier=1,
-            worker_enable_remote_control=False,
         )
         return app
 
