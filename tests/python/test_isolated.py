@@ -42,6 +42,9 @@ def test_importable_functions_get_a_process_and_a_record(piply):
     tasks = [extract, load, Task("stumble", steps.stumble)]
     pipeline = Pipeline("etl", tasks, retry={"attempts": 1}, schedule={"every": 1}, on_finish=steps.finished)
 
+    client = api.Client()
+    assert client.runs() == []
+
     report = pipeline.run(artifacts_dir="out").raise_for_status()
 
     row, target = report["load"].output
@@ -49,7 +52,9 @@ def test_importable_functions_get_a_process_and_a_record(piply):
     results = json.loads(Path("out", report.run_id, "run_results.json").read_text())
     assert (results["status"], results["caller_path"]) == ("success", __file__)
     assert piply.read("finished") == "etl"
-    assert [run["status"] for run in piply.json("runs")] == ["success", "failed"]
+    assert [run["status"] for run in client.runs()] == ["success", "failed"]
+    client.close()
+    assert "not applied" in piply("run", "etl", exit=1).stderr
     assert piply.json("get", "pipelines") == []
     assert pipeline.status()["extract"] == (False, [], "success")
     assert pipeline.run(select="load")["load"].output[0] == row
@@ -69,22 +74,23 @@ def test_a_run_changes_nothing_that_is_applied(piply):
     piply.write("pipelines.yaml", declared("edited"))
     assert api.load("pipelines.yaml")["first"].run()["say"].output == "edited"
     assert piply.read("triggered") == "x\n"
-    assert api.Client().run("first")["say"].output == "applied"
+    with api.Client() as client:
+        assert client.run("first")["say"].output == "applied"
 
 
 SCRIPT = """
 from piply import Pipeline, Task
 
-def answer():
-    return 42
+class Answer(int): pass
+def answer(): return Answer(42)
 
 {guard}
-    print(Pipeline("p", [Task("a", answer)]).run()["a"].output)
+    print(type(Pipeline("p", [Task("a", answer)]).run()["a"].output) is Answer)
 """
 
 
 def test_a_script_needs_its_main_guard(python, script):
-    assert python(SCRIPT.format(guard='if __name__ == "__main__":')) == "42\n"
+    assert python(SCRIPT.format(guard='if __name__ == "__main__":')) == "True\n"
     assert (
         "flow.py:8 runs the pipeline when the file" in script(SCRIPT.format(guard="if 1:")).communicate()[1]
     )

@@ -119,6 +119,8 @@ class LocalExecutor:
 
     def close(self) -> None:
         self._let_go(keep=())
+        if self._incremental:
+            self._incremental.close()
 
     def _let_go(self, keep: Collection[Supervisor]) -> None:
         for supervisor in self._supervisors:

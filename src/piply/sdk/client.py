@@ -47,7 +47,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._records.keeper.close()
+        self._records.close()
 
     def apply(
         self,

@@ -4,6 +4,8 @@ import ast
 import json
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
 from inspect import unwrap
 from pathlib import Path
@@ -14,7 +16,7 @@ from piply.manifest.resource import Resource, Spec
 from piply.plan.substitution.template import escape, is_plain
 from piply.plan.values import Scope
 from piply.sdk.blueprint import Call
-from piply.supervisor.guest.sources import holds_packages
+from piply.supervisor.guest import sources
 
 _NOT_THE_USERS = (f"{Path(os.__file__).parent}/", f"{Path(__file__).parents[1]}/", "<frozen ")
 _ADVICE = "Define it at the top level of a .py file, or run the pipeline with `threads`."
@@ -90,13 +92,29 @@ class Importer:
 
 
 def is_library(path: str) -> bool:
-    return holds_packages(path) or path.startswith(_NOT_THE_USERS)
+    return sources.holds_packages(path) or path.startswith(_NOT_THE_USERS)
 
 
 def own_import_path() -> list[str]:
     """What this process can import beyond its interpreter's packages."""
+    named = {os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(":") if each}
     folders = map(os.path.abspath, sys.path)
-    return [folder for folder in folders if os.path.isdir(folder) and not is_library(f"{folder}/")]
+    return [each for each in folders if each in named or (os.path.isdir(each) and not is_library(f"{each}/"))]
+
+
+@contextmanager
+def script_as_module() -> Iterator[None]:
+    """Tasks know this script by its file's name. Without this, unpickling would run it again."""
+    script = sys.modules["__main__"]
+    path = Path(getattr(script, "__file__", None) or "").absolute()
+    if path.suffix != ".py" or path.stem in sys.modules:
+        yield
+        return
+    sys.modules[path.stem], sources.local_modules[path.stem] = script, str(path)
+    try:
+        yield
+    finally:
+        del sys.modules[path.stem], sources.local_modules[path.stem]
 
 
 def _address(function: Any, what: str) -> tuple[Any, str]:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal, Self, Unpack
 
@@ -13,6 +13,7 @@ from piply.plan.order import reach, reverse
 from piply.sdk import blueprint, importable, isolated, keys, request
 from piply.sdk.blueprint import Blueprint
 from piply.sdk.keys import Location, PipelineKeys, Words
+from piply.sdk.mapping import ByTask
 from piply.sdk.report import Plot, Report, Step, TaskStatus
 from piply.sdk.request import Options
 from piply.sdk.task import Task, checked_name
@@ -22,7 +23,7 @@ from piply.sdk.threads.run import ThreadRun
 _FORMATS = {".svg": "svg", ".mmd": "mermaid", ".dot": "dot", ".gv": "dot"}
 
 
-class Pipeline(Mapping[str, Task]):
+class Pipeline(ByTask[Task]):
     """A mapping of its tasks by id. Further keywords are a manifest's pipeline keys."""
 
     def __init__(self, name: str, tasks: Iterable[Task], **spec: Unpack[PipelineKeys]) -> None:
@@ -61,15 +62,6 @@ class Pipeline(Mapping[str, Task]):
         if name not in self._tasks:
             raise UnknownTaskError(f"pipeline '{self._name}'", name, self._tasks)
         return self._tasks[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._tasks
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._tasks)
-
-    def __len__(self) -> int:
-        return len(self._tasks)
 
     def __repr__(self) -> str:
         return f"<Pipeline {self._name!r} with {len(self):,} task{'s' * (len(self) != 1)}>"

@@ -14,6 +14,7 @@ from piply.operations.project import Project
 from piply.operations.remote import Remote
 from piply.operations.runs import TaskDetail
 from piply.runner.ownership import Reach
+from piply.sdk.importable import script_as_module
 from piply.sdk.report import Report, TaskReport
 from piply.store import runs as stored_runs
 from piply.store import task_runs
@@ -26,7 +27,17 @@ Result = TypeVar("Result")
 
 class Records:
     def __init__(self, keeper: Project | Remote) -> None:
-        self.keeper = keeper
+        self._keeper = keeper
+
+    @property
+    def keeper(self) -> Project | Remote:
+        project = self._keeper
+        if isinstance(project, Project) and project.db.in_memory and project.folder.exists():
+            project.close()  # someone else has created the state since
+        return project
+
+    def close(self) -> None:
+        self._keeper.close()
 
     def call(
         self,
@@ -34,9 +45,9 @@ class Records:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
-        if isinstance(self.keeper, Project):
-            return operation(self.keeper, *args, **kwargs)
-        return self.keeper.call(operation, *args, **kwargs)
+        if isinstance(keeper := self.keeper, Project):
+            return operation(keeper, *args, **kwargs)
+        return keeper.call(operation, *args, **kwargs)
 
     def wait(self, run_id: str) -> str:
         """Wait for a run and all that follows from it, and give the id of its last try. Ctrl-C cancels."""
@@ -104,7 +115,8 @@ def _value(folder: StateFolder, run_id: str, task_id: str) -> Any:
         raise NotFoundError(f"the value of {task_id} was only in the memory of its process: {output.shown}")
     if output.pickle or output.file:
         try:
-            return outputs.load(output.pickle, output.file, str(folder.path))
+            with script_as_module():
+                return outputs.load(output.pickle, output.file, str(folder.path))
         except SystemExit as refusal:  # how a task's process reports a missing unserializer
             raise NotFoundError(f"the output of {task_id} cannot be read: {refusal}") from None
     return json.loads(output.json or "")

@@ -1,7 +1,7 @@
 """How a run went, and how one would go."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from piply.errors import RunFailedError, UnknownTaskError
+from piply.sdk.mapping import ByTask
 
 _MOST_SHOWN = 30
 
@@ -47,7 +48,7 @@ class TaskReport:
         return self._read_output() if self.ok else None
 
 
-class Report(Mapping[str, TaskReport]):
+class Report(ByTask[TaskReport]):
     """One run, as a mapping of the tasks that it selected."""
 
     def __init__(
@@ -85,15 +86,6 @@ class Report(Mapping[str, TaskReport]):
                 raise UnknownTaskError(f"run {self.run_id}", name, self._tasks)
             self._described[name] = self._describe(self._tasks[name])
         return self._described[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._tasks
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._tasks)
-
-    def __len__(self) -> int:
-        return len(self._tasks)
 
     def __repr__(self) -> str:
         shown = sorted(self.values(), key=lambda task: task.ok and len(self) > _MOST_SHOWN)
@@ -134,6 +126,9 @@ class Plot(str):
     """A drawing's text. As SVG, it shows itself in Jupyter."""
 
     __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "<Plot as SVG>" if self._repr_svg_() else str(self)
 
     def _repr_svg_(self) -> str | None:
         return str(self) if self.startswith("<svg") else None

@@ -66,6 +66,8 @@ def get(db: Database, name: str, *, pruned_too: bool = False) -> Pipeline:
     pipeline = find(db, name)
     if pipeline and (pruned_too or pipeline.pruned_at is None):
         return pipeline
+    if pipeline and not pipeline.revision:
+        raise NotFoundError(f"pipeline '{name}' has been run from Python, but it is not applied")
     if pipeline:
         raise NotFoundError(f"pipeline '{name}' was pruned; only its history is left")
     if db.value("SELECT 1 FROM pipelines WHERE template = ? AND pruned_at IS NULL", [name]):

@@ -57,7 +57,9 @@ class Stamps:
             if not read_only:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             place = ":memory:" if absent else folder / "stamps.db"
-            self._connection = sqlite3.connect(place, 60, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                place, timeout=60, isolation_level=None, check_same_thread=False
+            )
             self.key = b"" if absent else self._set_up()
             if absent:
                 self._connection.executescript(_SCHEMA)

@@ -6,7 +6,7 @@ So no task waits for a hand-over to another thread, and Ctrl-C finds the caller 
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextvars import copy_context
 
 from piply.plan.graph import Node
@@ -61,7 +61,9 @@ class Crew:
             while ticket:
                 ticket = self._exchange(name, ticket, self._perform(self._progress.nodes[ticket.position]))
         except BaseException as error:
-            if not self._progress.halt_reason:
+            if self._progress.halt_reason:  # the interruption came just outside the function
+                self._give_up({name})
+            else:
                 self._fault = error
                 self._over.set()
 
@@ -114,9 +116,15 @@ class Crew:
                 self._over.wait(_GRACE)
         finally:
             # One that is inside a blocking call gets the exception when that returns.
-            with self._lock:
-                for task in self._progress.halt(_INTERRUPTED, time.time()):
+            self._give_up(self._threads)
+
+    def _give_up(self, threads: Container[str]) -> None:
+        with self._lock:
+            for task in self._progress.halt(_INTERRUPTED, time.time()):
+                if str(task.place) in threads:
                     self._progress.conclude(task, Exit("", "cancelled"), time.time())
+            if self._progress.finished:
+                self._over.set()
 
 
 def _raise_in(thread: threading.Thread) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from functools import partial
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 
 from . import sources
 
@@ -56,7 +56,7 @@ def _suggest(name: str, holder: object) -> str:
 
 def wants_context(function: Any, positional: int, keywords: Collection[str]) -> bool:
     """Whether it has a parameter named `context` that the task's own arguments leave open."""
-    if "context" in keywords:
+    if "context" in keywords or type(function) is BuiltinFunctionType:
         return False
     if type(function) is FunctionType and not function.__dict__:
         # The usual case, spared the 10 ms that importing `inspect` takes.

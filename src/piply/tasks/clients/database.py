@@ -72,7 +72,7 @@ def _sqlite(url: str, base: str, read_only: bool) -> Iterator[Database]:
     path = name if name == ":memory:" else os.path.join(base, os.path.expanduser(name))
     uri = f"file:{quote(path)}?{options}{'&mode=ro' if read_only else ''}"
     try:
-        connection = sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, uri=True)
+        connection = sqlite3.connect(uri, timeout=LOCK_SECONDS, isolation_level=None, uri=True)
     except sqlite3.Error as error:
         raise PiplyError(f"cannot open {path}: {error}") from None
     with closing(connection):
