@@ -97,6 +97,9 @@ def test_every_page_fits_a_phone_and_only_reads_from_piply(piply, serve, page):
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
         assert page.locator(".icon.mark:not([aria-label])").count() == 0
 
+    page.goto(f"{url}/nowhere")
+    page.evaluate("load()")
+    expect(page.get_by_text("piply does not answer")).to_be_hidden()
     assert asked == {("GET", True)}
 
 

@@ -33,7 +33,6 @@ def test_queries_do_not_grow_with_history(piply, serve, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Database, "rows", counted)
             for path in [*SECTIONS, "/pipelines/a", "/runs/a", "/runs?pipeline=a", "/palette?q=a"]:
-                Read(client, "/palette")  # a new thread's connection costs queries of its own
                 spent.clear()
                 Read(client, path)
                 yield path, spent.copy()
@@ -43,7 +42,7 @@ def test_queries_do_not_grow_with_history(piply, serve, monkeypatch):
     history.generate(piply.root, 4000)
 
     for path, long in costs():
-        assert long["queries"] <= min(60, short[path]["queries"] + 3), path
+        assert long["queries"] <= min(60, short[path]["queries"]), path
         # The heatmap reads a row for each busy quarter of an hour in the week.
         assert long["steps"] <= 1.2 * short[path]["steps"] + (400 if path == "/" else 20), path
 

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 from html import unescape
 
 from piply.runner.submit import submit
-from piply.store import pipelines, roster, runs
+from piply.store import pipelines, runs
 from tests.driver import eventually, gate, manifest, shell
 from tests.web.reading import SECTIONS, Read
+from tests.workers.cluster import Cluster
 
 
 def billing(check):
@@ -108,14 +109,19 @@ def test_the_overview_follows_a_controller(piply):
     assert "Traceback" not in controller.log.read_text()
 
 
-def test_workers_and_queues_are_shown(piply, project, serve, monkeypatch):
-    worker = roster.Worker("gpu1.x", "gpu1", "gpu", 4, "draining", 0, 30, "rack-7", "1.0", 0)
-    monkeypatch.setattr("piply.operations.workers.current", lambda _: roster.Roster((worker,)))
-    piply.apply(manifest("a", tasks={"t": shell("true")}))
-    client = serve()
+def test_workers_and_queues_are_shown(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        tasks = {"here": shell("true", queue="q"), "nowhere": shell("true", queue="gpu")}
+        cluster.piply.apply(manifest("a", tasks=tasks))
+        cluster.worker("rack7")
+        controller = cluster.piply.start()
+        controller.post("/api/pipelines/a/run")
 
-    Read(client, "/").says("gpu queue no worker, 0 waiting")
-    Read(client, "/settings").says("gpu1", "rack-7", "0 / 4", "draining")
+        eventually(lambda: "on rack7" in Read(controller.http, "/runs/a").text)
+        eventually(lambda: "1 of 2 tasks" in Read(controller.http, "/").text)
+
+        Read(controller.http, "/").says("gpu queue no worker, 1 waiting", "piply worker --queue gpu")
+        Read(controller.http, "/settings").says("rack7queue q", "0 / 2 ready")
 
 
 def test_a_hook_is_shown_with_its_log(piply, serve):
@@ -177,6 +183,7 @@ def test_a_bad_request_gets_a_page_that_says_why(piply, serve):
         ("/nowhere", 404, "no page at this address"),
         ("/static/..", 404, "no page at this address"),
         ("/pipelines/dayly", 404, "Did you mean 'daily'"),
+        ("/pipelines/daily?task=u", 404, "has no task 'u'"),
         ("/runs/nothing", 404, "No run has the id"),
         ("/revisions/9", 404, "no revision 9"),
         ("/revisions/x", 422, "valid integer"),

@@ -57,8 +57,8 @@ def _inputs(run: Run) -> dict[tuple[str, ...], Any]:
         "sensor": inputs.get("sensor", {}).get("values", {}),
         "inherited": inputs["inherited"]["data"] if "inherited" in inputs else {},
     }
-    values = {(group, name): value for group, given in groups.items() for name, value in given.items()}
-    return {("commit",): run.commit_id, ("tenant",): run.tenant_id, **values}
+    values: dict[tuple[str, ...], Any] = {("commit",): run.commit_id, ("tenant",): run.tenant_id}
+    return values | {(group, name): value for group, given in groups.items() for name, value in given.items()}
 
 
 def _definition_change(project: Project, good: Run, run: Run) -> Effect | None:

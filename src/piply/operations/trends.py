@@ -85,7 +85,7 @@ def matrix(
 ) -> Matrix:
     """A pipeline's tasks by its last runs.
 
-    `text` keeps the tasks whose id holds it. A large pipeline gets fewer runs: 100,000 cells are read at most.
+    `text` keeps the tasks whose id holds it. A large pipeline gets fewer runs: 100,000 cells at most.
     """
     if offset < 0 or not 1 <= run_count <= _MOST_COLUMNS:
         raise InputError(f"run_count must be from 1 to {_MOST_COLUMNS}, and offset at least 0")

@@ -1,11 +1,10 @@
 """A request becomes a view's arguments, and what the view gives becomes HTML."""
 
 import importlib
-import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from typing import Any, get_type_hints
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
@@ -68,25 +67,27 @@ def _html(
 
 
 def _arguments(view: Callable[..., Any], request: Request) -> dict[str, Any]:
-    """An empty field of a form counts as not given."""
-    zone = request.cookies.get(ZONE_COOKIE)
-    given = {**request.query_params, **request.path_params, "zone": zone, "request": request}
-    arguments = {}
-    for name, check in _checks(view).items():
-        try:
-            if given.get(name):
-                arguments[name] = check(given[name])
-        except ValidationError as error:
-            raise InputError(f"{name}: {error.errors()[0]['msg']}") from None
+    """By name from the path and query, where an empty field counts as not given. A NamedTuple groups some."""
+    given = {**request.query_params, **request.path_params, "zone": request.cookies.get(ZONE_COOKIE)}
+    arguments: dict[str, Any] = {}
+    for name, kind in _parameters(view).items():
+        if kind is Request:
+            arguments[name] = request
+        elif hasattr(kind, "_fields"):
+            arguments[name] = kind(**_arguments(kind, request))
+        elif given.get(name):
+            try:
+                arguments[name] = _adapter(kind).validate_python(given[name])
+            except ValidationError as error:
+                raise InputError(f"{name}: {error.errors()[0]['msg']}") from None
     return arguments
 
 
 @cache
-def _checks(view: Callable[..., Any]) -> dict[str, Callable[[Any], Any]]:
-    def check(annotation: Any) -> Callable[[Any], Any]:
-        if annotation is Request:
-            return lambda request: request
-        return TypeAdapter(NonNegativeInt if annotation in (int, int | None) else annotation).validate_python
+def _parameters(view: Callable[..., Any]) -> dict[str, Any]:
+    return {name: kind for name, kind in get_type_hints(view).items() if name not in ("project", "return")}
 
-    _project, *parameters = inspect.signature(view).parameters.values()
-    return {parameter.name: check(parameter.annotation) for parameter in parameters}
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(NonNegativeInt if kind in (int, int | None) else kind)

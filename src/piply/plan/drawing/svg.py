@@ -32,7 +32,7 @@ def render(figure: Figure, *, link: Callable[[Box], str] | None = None, current:
         "</g>",
     ]
     for box, (left, middle, size) in zip(figure.boxes, found.places, strict=True):
-        classes = " ".join(filter(None, ["box", box.status, box.id == current and "current"]))
+        classes = " ".join(filter(None, ["box", box.status, "current" * (box.id == current)]))
         place = f"translate({left:.0f} {middle - _HEIGHT / 2:.0f})"
         drawn = f'<g class="{classes}" transform="{place}">{"".join(_box(box, size))}</g>'
         parts.append(f'<a href="{escape(link(box))}">{drawn}</a>' if link else drawn)

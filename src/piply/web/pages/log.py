@@ -1,7 +1,7 @@
 """Reading one attempt's log, and searching all logs."""
 
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from piply.operations import log_search, log_windows
 from piply.operations.project import Project
@@ -9,18 +9,21 @@ from piply.operations.runs import Status
 from piply.store import pipelines, runs
 
 
-def show(
-    project: Project,
-    run_id: str,
-    task: str = "",
-    attempt: int = 0,
-    find: str = "",
-    cursor: str | None = None,
-    start: int | None = None,
-    end: int | None = None,
-    around: int | None = None,
-) -> dict[str, Any]:
+class Place(NamedTuple):
+    """Which log, and where in it. The numbers after `cursor` are offsets in bytes."""
+
+    task: str = ""
+    attempt: int = 0
+    find: str = ""
+    cursor: str | None = None
+    start: int | None = None
+    end: int | None = None
+    around: int | None = None
+
+
+def show(project: Project, run_id: str, place: Place) -> dict[str, Any]:
     """The lines that hold `find`, or else a window. The run's page includes this, and follows through it."""
+    task, attempt, find, cursor, start, end, around = place
     log = log_windows.attempt_log(project, runs.get(project.db, run_id), task, attempt)
     at_end = (start, end, around) == (None, None, None)
     is_search = log and find and at_end

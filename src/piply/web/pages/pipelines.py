@@ -4,6 +4,7 @@ from itertools import groupby, islice
 from statistics import median
 from typing import Any
 
+from piply.errors import NotFoundError, did_you_mean
 from piply.operations import (
     describing,
     events,
@@ -75,12 +76,14 @@ def show(project: Project, pipeline_id: str, task: str = "", fold: bool = True) 
         }
     node = next((node for node in nodes if task in (node.id, node.template_id)), None)
     tasks = pipeline["definition"]["tasks"]
+    if task and not node:
+        raise NotFoundError(f"pipeline '{pipeline_id}' has no task '{task}'.{did_you_mean(task, tasks)}")
     durations = [run["duration_s"] or 0 for run in trend if run["status"] == "success"]
     return shown | {
         "pipeline": pipeline,
         "graph": charts.graph(
             figure.of(nodes, fold=fold),
-            [task],
+            [node.id, node.template_id] if node else [],
             lambda box: url("pipelines", pipeline_id, task=box.id, fold=None if fold else 0),
         ),
         "is_mapped": any(node.entity_key for node in nodes),

@@ -28,33 +28,27 @@ _OF_INTEREST = ("failed", "interrupted", "running")
 def show(
     project: Project,
     run_id: str,
-    task: str = "",
-    attempt: int = 0,
+    place: log.Place,
     q: str = "",
     status: str = "",
     page: int = 1,
     fold: bool | None = None,
-    find: str = "",
-    cursor: str | None = None,
-    start: int | None = None,
-    end: int | None = None,
-    around: int | None = None,
 ) -> dict[str, Any]:
     with project.db.snapshot():
         found = recorded.get(project.db, run_id)
         run, tasks = runs.detail(project, found, []), RunTasks(project, found, hooks=True)
-        position = _chosen(tasks, task, run["id"])
+        position = _chosen(tasks, place.task, run["id"])
         chosen = None if position is None else tasks.detail(position)
         listed = paging.cut(_matching(tasks.states, q, status), page, _PAGE)
         shown: dict[str, Any] = {
             "task": chosen,
-            "page": listed._replace(rows=[tasks.detail(state.position) for state in listed.rows]),  # type: ignore[misc]
+            "page": paging.Slice([tasks.detail(state.position) for state in listed.rows], *listed[1:]),
             "output": chosen and _output(project, run, chosen),
             "related": _related(project, run),
             **_changes(project, run),
         }
     if chosen:
-        shown |= log.show(project, run["id"], chosen["id"], attempt, find, cursor, start, end, around)
+        shown |= log.show(project, run["id"], place._replace(task=chosen["id"]))
     return shown | {
         "run": run,
         "params": redact(run["params"]),

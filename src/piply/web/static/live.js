@@ -58,7 +58,8 @@ function scrollLog(log) {
 }
 
 async function fetchHtml(url, headers) {
-  const response = await fetch(new URL(url, location.origin), { headers, signal: AbortSignal.timeout(SILENCE_MS) });
+  const options = { headers: { Accept: "text/html", ...headers }, signal: AbortSignal.timeout(SILENCE_MS) };
+  const response = await fetch(new URL(url, location.origin), options);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   showTimes(page);
   markChosenView(page);
@@ -88,11 +89,23 @@ function showOffline() {
   offline.hidden = false;
 }
 
+/** Centre an element in the frame that scrolls it, unless it is in sight. The window stays where it is. */
+function reveal(element) {
+  if (!element) return;
+  const frame = element.closest(".canvas, nav");
+  const [inner, outer] = [element, frame].map((each) => each.getBoundingClientRect());
+  if (inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom) return;
+  frame.scrollBy(inner.x - outer.x - (outer.width - inner.width) / 2, inner.y - outer.y - (outer.height - inner.height) / 2);
+}
+
+const revealChosenTask = () => reveal(main.querySelector(".dag .current") ?? main.querySelector(".dag .box"));
+
 /** Go to another view of this page, without losing the place in it. */
 async function visit(url, { replace = false } = {}) {
   history[replace ? "replaceState" : "pushState"](null, "", url);
   visits += 1;
   await load();
+  revealChosenTask();
   document.getElementById(location.hash.slice(1))?.scrollIntoView({ block: "nearest" });
 }
 
@@ -188,10 +201,7 @@ document.addEventListener("visibilitychange", listen);
 
 markChosenView(document);
 main.querySelectorAll(".log").forEach(scrollLog);
-for (const chosen of document.querySelectorAll(".canvas .current, .top [aria-current]")) {
-  const frame = chosen.closest(".canvas, nav");
-  const [inner, outer] = [chosen, frame].map((element) => element.getBoundingClientRect());
-  frame.scrollBy(inner.x - outer.x - (outer.width - inner.width) / 2, inner.y - outer.y - (outer.height - inner.height) / 2);
-}
+reveal(document.querySelector(".top [aria-current]"));
+revealChosenTask();
 main.querySelector(".sideways")?.scrollTo(1e6, 0);
 followLog();
