@@ -40,7 +40,7 @@ def test_an_empty_project_says_what_to_do(serve):
 def test_the_pages_tell_why_a_run_failed(piply, serve):
     piply.apply(*billing("echo fine"))
     good = piply.run("billing", "--param", "mode=quick")
-    piply.apply(*billing("echo try $$; exit 3"))
+    piply.apply(*billing("echo pid=$$; exit 3"))
     bad = piply.run("billing", "--param", "mode=strict", exit=1)
     retry = piply.json("retry", bad["id"], exit=1)
     piply("pause", "other", "--reason", "moving house")
@@ -56,14 +56,14 @@ def test_the_pages_tell_why_a_run_failed(piply, serve):
         "params.modequick → strict",
     )
     first = Read(client, run.link("attempt=1"))
-    assert re.findall(r"try \d+", first.text)[0] != re.findall(r"try \d+", run.text)[0]
+    assert re.findall(r"pid=\d+", first.text)[0] != re.findall(r"pid=\d+", run.text)[0]
     Read(client, f"/runs/{retry['id']}", task="refund.extract").says(f"Kept from run {bad['id']}", "Output")
     Read(client, "/pipelines/billing").says(
         "2 by report", "↑2", "every 6 hours", "Ready", "median", "<hidden>"
     )
     Read(client, "/pipelines/billing", fold=0).says("refund.extract")
     Read(client, "/pipelines/other").says("moving house", "piply resume other", "--param day=VALUE")
-    Read(client, "/revisions").says("Revision 2", "+tasks.check.command: echo try", "piply rollback 2")
+    Read(client, "/revisions").says("Revision 2", "+tasks.check.command: echo pid", "piply rollback 2")
     Read(client, "/settings").says("max_parallel_tasks: 32", "PIPLY_READ_TOKENset")
     matrix = Read(client, "/execution-matrix", q="check")
     assert [href for href in matrix.values("href") if "task=" in href] == [

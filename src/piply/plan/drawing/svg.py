@@ -77,8 +77,8 @@ def _shares(box: Box, width: float) -> Iterator[str]:
     left, each = 8.0, (width - 16) / sum(box.tally.values())
     for status, count in reversed(list(box.tally.items())):
         yield (
-            f'<rect class="share {status}" x="{left:.1f}" y="{_HEIGHT - 5}" width="{max(1, count * each - 1):.1f}" '
-            f'height="2.5" rx="1" fill="{MARKS[status].colour}"/>'
+            f'<rect class="share {status}" x="{left:.1f}" y="{_HEIGHT - 5}" height="2.5" '
+            f'width="{max(1, count * each - 1):.1f}" rx="1" fill="{MARKS[status].colour}"/>'
         )
         left += count * each
 
