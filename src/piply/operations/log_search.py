@@ -153,7 +153,7 @@ class _Scan:
 
 
 def _lines(block: bytes, needle: bytes) -> Iterator[tuple[int, int, int]]:
-    """For each line that holds the needle: the start and end of the part to show, and the next line's start."""
+    """For each line with the needle: the start and end of the part to show, and the next line's start."""
     folded, line_start = block.lower(), 0
     while (hit := folded.find(needle, line_start)) >= 0:
         line_start = max(line_start, block.rfind(b"\n", line_start, hit) + 1)
