@@ -1,6 +1,7 @@
 """Every reading command, route and page, on a million task runs of history and on ten thousand."""
 
 import statistics
+import time
 from functools import partial
 
 from piply.operations.routes import ROUTES
@@ -44,8 +45,13 @@ PAGES = [
     "/settings",
     "/wallboard",
 ]
+QUERIES = {
+    "/api/logs": "?text=p0",
+    "/api/resources": "?kind=template",
+    "/api/describe": "?kind=pipeline&name={pipeline_id}",
+}
 PATHS = [
-    *(route.path.replace(":path", "") for route in ROUTES if route.method == "GET"),
+    *(each.path.replace(":path", "") + QUERIES.get(each.path, "") for each in ROUTES if each.method == "GET"),
     "/api/runs?status=failed",
     "/healthz",
     "/metrics",
@@ -74,12 +80,17 @@ def _time(reading, names, folder, client):
     try:
         filled = reading.format(**names)
         if filled.startswith("/"):
-            return statistics.median(processes.timed_get(client, filled)[0] for _ in range(5))
+            return statistics.median(processes.timed_get(client, _uncached(filled))[0] for _ in range(5))
         return PIPLY.command(folder, *filled.split()[1:]).seconds
     except KeyError as error:
         return NotMeasuredError(f"the benchmark has no value for {error}")
     except NotMeasuredError as error:
         return error
+
+
+def _uncached(path):
+    """Requests for one page share a rendering for a second."""
+    return path if path.startswith(("/api/", "/healthz", "/metrics")) else f"{path}?{time.monotonic_ns()}"
 
 
 def history_trial(folders, task_runs):
