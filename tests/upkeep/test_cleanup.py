@@ -47,7 +47,11 @@ def test_nothing_goes_without_a_policy_and_a_policy_keeps_the_newest(piply, cloc
     ids = [piply.run("flow")["id"] for _ in range(3)]
     project = piply.project(clock=clock)
     assert "--older-than" in piply("cleanup", exit=1).stderr
-    assert "30d" in piply("cleanup", "--older-than", "30", exit=1).stderr
+    for bare in ("30", "1.5"):
+        assert f"{bare}d" in piply("cleanup", "--older-than", bare, exit=1).stderr
+    assert "not a duration" in piply("cleanup", "--older-than", "²", exit=1).stderr
+    piply.write("bare.yaml", manifest("all", "Workspace", retention={"older_than": 30}))
+    assert "as in 30d" in piply("apply", "-f", "bare.yaml", exit=1).stderr
 
     def left_after(days):
         clock.now += days * DAY

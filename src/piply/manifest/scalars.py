@@ -8,7 +8,7 @@ from typing import Any
 from piply.errors import did_you_mean
 from piply.manifest.shapes import Quoted, Scalar, Tree
 from piply.manifest.text import composed
-from piply.manifest.units import parse_duration
+from piply.manifest.units import parse_age, parse_duration
 
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _JSON_WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
@@ -100,8 +100,7 @@ def _priority(text: str) -> int:
     raise ValueError(f"must be a whole number, stars or one of {levels}, not {shown(text)}.{near}")
 
 
-def positive_duration(text: str) -> float:
-    seconds = parse_duration(text)
+def _positive(seconds: float) -> float:
     if seconds < 0.001:
         raise ValueError("must be longer than zero")
     return seconds
@@ -158,10 +157,8 @@ def lossless_value(value: Any) -> Any:
     return typed if value is None or json.dumps(typed) == value else str(value)
 
 
-_DURATION_SCHEMA = {
-    "type": ["number", "string"],
-    "pattern": r"^([0-9.]+|([0-9.]+ ?([mM][sS]|[wdhmsWDHMS]) ?)+)$",
-}
+_WITH_UNITS = "([0-9.]+ ?([mM][sS]|[wdhmsWDHMS]) ?)+"
+_DURATION_SCHEMA = {"type": ["number", "string"], "pattern": f"^([0-9.]+|{_WITH_UNITS})$"}
 _DURATION_LABEL = "a duration such as 30, 500ms, 5m or 1h30m"
 
 TEXT = Scalar("text", _ANY_SCALAR)
@@ -176,7 +173,14 @@ BOOLEAN = Scalar(
     {"anyOf": [{"enum": [True, False, 1, 0]}, any_case(*_TRUE, *_FALSE)["anyOf"][1]]},
     boolean,
 )
-DURATION = Scalar(_DURATION_LABEL, {**_DURATION_SCHEMA, "exclusiveMinimum": 0}, positive_duration)
+DURATION = Scalar(
+    _DURATION_LABEL, {**_DURATION_SCHEMA, "exclusiveMinimum": 0}, lambda text: _positive(parse_duration(text))
+)
+AGE = Scalar(
+    "a duration with its unit, such as 30d",
+    {"type": "string", "pattern": f"^{_WITH_UNITS}$"},
+    lambda text: _positive(parse_age(text)),
+)
 DELAY = Scalar(_DURATION_LABEL, {**_DURATION_SCHEMA, "minimum": 0}, parse_duration)
 PRIORITY = Scalar(
     "a whole number, stars or a level",

@@ -2,10 +2,16 @@
 
 import re
 
+from piply.errors import InputError
+
 _MILLISECONDS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _NUMBER = r"(?:[0-9]{1,15}(?:\.[0-9]{1,20})?|\.[0-9]{1,20})"
 _PART = rf"({_NUMBER}) ?(ms|[wdhms]) ?"
 _LONGEST = 100 * 365 * 86_400
+
+
+class DurationError(InputError, ValueError):
+    """A ValueError too, which is what a manifest's validators must raise."""
 
 
 def parse_duration(text: str) -> float:
@@ -16,11 +22,19 @@ def parse_duration(text: str) -> float:
     elif re.fullmatch(f"(?:{_PART})+", spelled):
         seconds = sum(float(count) * _MILLISECONDS[unit] for count, unit in re.findall(_PART, spelled)) / 1000
     else:
-        raise ValueError(
+        raise DurationError(
             f"{text[:60]!r} is not a duration: write seconds, or units as in 500ms, 5m, 1h30m or 7d"
         )
     if seconds > _LONGEST:
-        raise ValueError(f"{text[:60]!r} is longer than the limit of 100 years")
+        raise DurationError(f"{text[:60]!r} is longer than the limit of 100 years")
+    return seconds
+
+
+def parse_age(text: str) -> float:
+    """The age past which history is deleted. Whoever writes a bare 30 means days, so it needs its unit."""
+    seconds = parse_duration(text)
+    if seconds and re.fullmatch(_NUMBER, number := text.strip()):
+        raise DurationError(f"give the age a unit, as in {number}d: a bare number would mean seconds")
     return seconds
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing_extensions import TypedDict
 
 from piply.errors import InputError
-from piply.manifest.units import parse_duration
+from piply.manifest.units import parse_age
 from piply.operations.project import Project
 from piply.store import history, settings
 
@@ -37,12 +37,7 @@ def cleanup(
         return remove_old(project, policy.get("older_than", 0), policy.get("keep_last", 0), dry_run=dry_run)
     if keep_last is not None and keep_last < 0:
         raise InputError("the number of runs to keep cannot be negative")
-    if older_than is not None and older_than.strip().isdigit() and int(older_than):
-        raise InputError(f"give the age a unit, as in {older_than}d: a bare number would mean seconds")
-    try:
-        age = 0 if older_than is None else parse_duration(older_than)
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    age = 0 if older_than is None else parse_age(older_than)
     return remove_old(project, age, keep_last or 0, dry_run=dry_run)
 
 

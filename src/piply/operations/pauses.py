@@ -66,10 +66,7 @@ def _lift(db: Database, name: str, now: float, message: str) -> None:
 
 
 def _seconds(duration: str) -> float:
-    try:
-        seconds = parse_duration(duration)
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    seconds = parse_duration(duration)
     if not 0 < seconds <= _LONGEST:
         raise InputError(f"a pause lasts more than nothing and at most 100 years, not '{duration}'")
     return seconds

@@ -3,7 +3,7 @@
 from piply.manifest import plugins, scalars
 from piply.manifest.models import shared
 from piply.manifest.resource import Spec
-from piply.manifest.scalars import DURATION, FILLED, NAME, TEXT, integer
+from piply.manifest.scalars import AGE, DURATION, FILLED, NAME, TEXT, integer
 from piply.manifest.shapes import Either, Key, Keys, ListOf, MapOf, MisfitError, Record, Typed
 
 _BACKENDS: dict[str, Keys] = {
@@ -54,7 +54,7 @@ _DEFAULTS = Record(
 )
 _RETENTION = Record(
     {
-        "older_than": Key(DURATION, "Removes runs that ended longer ago than this."),
+        "older_than": Key(AGE, "Removes runs that ended longer ago than this."),
         "keep_last": Key(integer(0), "How many of each pipeline's newest runs always stay."),
     }
 )
