@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +46,29 @@ def test_a_dropped_file_reaches_its_task_byte_for_byte(piply, drop):
     (run,) = eventually(lambda: controller.get("/api/runs"))
     assert (run["trigger"], controller.finished(run["id"])["status"]) == ("sensor", "success")
     assert (piply.read("out"), (piply.root / "name").read_bytes()) == ("rows", name)
+
+
+def test_a_file_whose_event_the_kernel_dropped_does_not_wait_for_the_interval(piply, drop):
+    sensor = {**INBOX, "pattern": "*.csv", "settle": "50ms", "interval": "100d"}
+    piply.apply(manifest("job", sensors={"s": sensor}, tasks={"work": shell(EACH)}))
+    controller = piply.start()
+    eventually(lambda: controller.get("/api/sensors")[0]["status"] == "watching")
+
+    controller.process.send_signal(signal.SIGSTOP)
+    os.waitpid(controller.process.pid, os.WUNTRACED)
+    names = [piply.write("inbox/noise", ""), piply.root / "inbox/more noise"]
+    for _ in range(_queued_events() // 2 + 1):  # a rename is two events
+        os.rename(*names)
+        names.reverse()
+    drop("new.csv")
+    controller.process.send_signal(signal.SIGCONT)
+    eventually(lambda: controller.get("/api/runs"), timeout=30)
+
+
+def _queued_events():
+    """How many events inotify holds for a reader. Other systems have no such limit to pass."""
+    limit = Path("/proc/sys/fs/inotify/max_queued_events")
+    return int(limit.read_text()) if limit.exists() else 0
 
 
 @pytest.mark.parametrize("interval", ["30ms", "1h"], ids=["polled", "woken"])

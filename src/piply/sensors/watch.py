@@ -19,6 +19,7 @@ _HEARD: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
     events.DirMovedEvent,
     events.DirDeletedEvent,
+    events.EventsLostEvent,
 ]
 # Each watch is two threads. Sensors beyond these go by their interval.
 _places = threading.Semaphore(128)
