@@ -89,6 +89,28 @@ def _sensitive(name: str, value: str) -> tuple[str, ...]:
     return tuple(sensitive_parts(name, value))
 
 
+class _Outside:
+    """Reads variables and secrets, and adds what must be masked to `hidden`."""
+
+    def __init__(self, environment: Mapping[str, str], backends: Secrets, hidden: set[str]) -> None:
+        self._environment = environment
+        self._backends = backends
+        self._hidden = hidden
+        self._fetched: dict[str, str] = {}
+
+    def variable(self, name: str) -> str | None:
+        value = self._environment.get(name)
+        if value:
+            self._hidden.update(_sensitive(name, value))
+        return value
+
+    def secret(self, name: str) -> str:
+        if name not in self._fetched:
+            value = self._fetched[name] = self._backends.get(name)
+            self._hidden.update(filter(None, [value]), _sensitive("", value))
+        return self._fetched[name]
+
+
 class HostScope(Scope):
     """A scope that also finds files and connections, and remembers what must never be shown."""
 
@@ -103,7 +125,9 @@ class HostScope(Scope):
         connections: Mapping[str, str],
         hidden: set[str],
     ) -> None:
-        super().__init__(authored, data, outputs, self._read_variable, self._read_secret)
+        # Not its own methods: that cycle would keep each task's values in memory until the next collection.
+        outside = _Outside(environment, secrets, hidden)
+        super().__init__(authored, data, outputs, outside.variable, outside.secret)
         self.base = base
         """The folder that relative paths start from."""
         self.hidden = hidden
@@ -112,20 +136,7 @@ class HostScope(Scope):
         """What each `.env` and `env_file` declares."""
         self._host_environment = environment
         self._backends = secrets
-        self._fetched: dict[str, str] = {}
         self._connections = connections
-
-    def _read_variable(self, name: str) -> str | None:
-        value = self._host_environment.get(name)
-        if value:
-            self.hidden.update(_sensitive(name, value))
-        return value
-
-    def _read_secret(self, name: str) -> str:
-        if name not in self._fetched:
-            value = self._fetched[name] = self._backends.get(name)
-            self.hidden.update(filter(None, [value]), _sensitive("", value))
-        return self._fetched[name]
 
     def hide_if_distinctive(self, value: str) -> str:
         if is_distinctive(value):
