@@ -36,11 +36,5 @@ class Executor(Protocol):
     def acknowledge(self, keys: Collection[str]) -> None:
         """These exits are committed, so their evidence may go."""
 
-    def sweep(self, in_use: Collection[str]) -> None:
-        """Remove what is left of places that no running task of any owner names."""
-
-    def descriptors(self) -> list[int | None]:
-        """What becomes readable when `poll` has news. None asks to be polled often."""
-
     def close(self) -> None:
         """Let go. Attempts keep running."""

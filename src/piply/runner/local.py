@@ -112,9 +112,11 @@ class LocalExecutor:
             self._let_go(keep={self._own, *self._supervised.values()})
 
     def sweep(self, in_use: Collection[str]) -> None:
+        """Remove what is left of places that no running task of any owner names."""
         sweep(self._folder.path, in_use)
 
     def descriptors(self) -> list[int | None]:
+        """What becomes readable when `poll` has news. None asks to be polled often."""
         return [supervisor.fileno() for supervisor in self._supervisors if supervisor.alive]
 
     def close(self) -> None:

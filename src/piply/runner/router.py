@@ -11,10 +11,13 @@ from piply.supervisor.protocol import Exit
 from piply.tasks.attempt import Attempt
 
 if TYPE_CHECKING:
+    from piply.runner.executor import Executor
     from piply.runner.remote.executor import RemoteExecutor
 
 
 class Router:
+    """An `Executor` in front of the other two."""
+
     def __init__(self, folder: StateFolder, wake: Callable[[], None], notice: Callable[[], None]) -> None:
         """`notice` is called when the workers have changed."""
         self.remote: RemoteExecutor | None = None
@@ -29,14 +32,17 @@ class Router:
             self._notice()
         return self.remote
 
+    def _serving(self, place: str) -> "Executor":
+        return self.connect() if is_remote(place) else self._local
+
     def place(self, task: Spec, unit: str | None = None) -> str:
         return self.connect().place(task, unit) if "queue" in task else self._local.place(task)
 
     def start(self, attempt: Attempt, place: str, time_left: float | None) -> None:
-        (self.connect() if is_remote(place) else self._local).start(attempt, place, time_left)
+        self._serving(place).start(attempt, place, time_left)
 
     def adopt(self, attempts: Sequence[Attempt], place: str) -> None:
-        (self.connect() if is_remote(place) else self._local).adopt(attempts, place)
+        self._serving(place).adopt(attempts, place)
 
     def cancel(self, key: str) -> None:
         (self.remote if self.remote and self.remote.follows(key) else self._local).cancel(key)
