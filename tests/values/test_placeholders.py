@@ -28,7 +28,7 @@ KNOWN = ["tenant", "ds", "sprint"]
     ],
 )
 def test_names_in_use(template, mode, names):
-    assert placeholders.uses(template, mode, KNOWN) == names
+    assert {name for name, needed in placeholders.uses(template, mode) if needed or name in KNOWN} == names
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """What can be told about placeholders before a run: the names that they use, and their mistakes."""
 
 import re
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from piply.errors import MOST_COMPARED, InputError
@@ -13,15 +13,19 @@ _BRACED = re.compile(r"(?<!\{)\{([\d.-]*+\w[\w.-]*+)\}")
 _AWK_STATEMENTS = {"print", "printf", "next", "nextfile", "exit", "getline"}
 
 
-def uses(template: str, mode: str = "text", known: Container[str] = ()) -> set[str]:
-    """The names that `template` needs, and those of `known` that it takes when they are defined.
+@lru_cache(maxsize=4096)
+def uses(template: str, mode: str) -> tuple[tuple[str, bool], ...]:
+    """Each name in `template`, sorted, and whether it is needed.
 
-    The second sort is `${NAME}`, and a name inside a shell's single quotes.
+    `${NAME}`, and a name inside a shell's single quotes, are only taken when they are defined.
     """
-    if is_plain(template):
-        return set()
-    needed, optional = _names(template, mode)
-    return {*needed, *(name for name in optional if name in known)}
+    try:
+        holes = [] if is_plain(template) else _live_holes(parse(template), mode)
+    except InputError:
+        return ()  # `mistakes` reports it.
+    needed = {hole.name for hole, optional in holes if hole.kind == "name" and not optional}
+    names = {hole.name for hole, _ in holes if hole.kind in ("name", "dollar")}
+    return tuple((name, name in needed) for name in sorted(names))
 
 
 def mistakes(template: str, mode: str, known: Collection[str]) -> list[str]:
@@ -40,17 +44,6 @@ def mistakes(template: str, mode: str, known: Collection[str]) -> list[str]:
     except InputError as error:
         return [str(error)]
     return list(dict.fromkeys(found))
-
-
-@lru_cache(maxsize=4096)
-def _names(template: str, mode: str) -> tuple[frozenset[str], frozenset[str]]:
-    """The names that are needed, and those that are only taken if defined."""
-    try:
-        holes = _live_holes(parse(template), mode)
-    except InputError:
-        return frozenset(), frozenset()  # `mistakes` reports it.
-    needed = frozenset([hole.name for hole, optional in holes if hole.kind == "name" and not optional])
-    return needed, frozenset([hole.name for hole, _ in holes if hole.kind in ("name", "dollar")]) - needed
 
 
 def _live_holes(template: Template, mode: str) -> list[tuple[Placeholder, bool]]:

@@ -1,7 +1,6 @@
 """Which fields hold placeholders, and which names a task reaches through them."""
 
 from collections.abc import Container, Iterator, Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from piply.manifest.resource import KeyPath, Spec
@@ -68,10 +67,10 @@ def reached(text: Text, variables: Mapping[str, str], tasks: Container[str] = ()
 
         mode, names = "text", dict.fromkeys(sorted(conditions.uses(text.template, tasks)), True)
     else:
-        mode, names = text.mode, dict(_names(text.template, text.mode))
+        mode, names = text.mode, dict(placeholders.uses(text.template, text.mode))
     pending = [name for name in names if name in variables]
     while pending:
-        for name, needed in _names(variables[pending.pop()], mode):
+        for name, needed in placeholders.uses(variables[pending.pop()], mode):
             if name not in names and name in variables:
                 pending.append(name)
             names[name] = needed or names.get(name, False)
@@ -80,17 +79,6 @@ def reached(text: Text, variables: Mapping[str, str], tasks: Container[str] = ()
 
 def is_output(name: str) -> bool:
     return name.startswith("outputs.")
-
-
-class _Everything:
-    def __contains__(self, name: object) -> bool:
-        return True
-
-
-@lru_cache(maxsize=4096)
-def _names(template: str, mode: str) -> tuple[tuple[str, bool], ...]:
-    needed = placeholders.uses(template, mode)
-    return tuple((name, name in needed) for name in sorted(placeholders.uses(template, mode, _Everything())))
 
 
 def _nested(path: KeyPath, value: Any) -> Iterator[Text]:
