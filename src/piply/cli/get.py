@@ -84,10 +84,10 @@ def _sensors(query: Query) -> Listing:
         found = [each for each in query.target.call(sensors.search) if each["pipeline_id"] in owners]
         return _named(found, query, lambda each: f"{each['pipeline_id']}/{each['id']}")
 
-    return Listing(fetch, print_sensors)
+    return Listing(fetch, _print_sensors)
 
 
-def print_sensors(found: list[Any], output: str | None) -> None:
+def _print_sensors(found: list[Any], output: str | None) -> None:
     print_list(
         found,
         output,
@@ -123,10 +123,10 @@ def _workers(query: Query) -> Listing:
 def _events(query: Query) -> Listing:
     from piply.operations import events
 
-    return Listing(lambda query: query.target.call(events.search, query.name)[::-1], print_events)
+    return Listing(lambda query: query.target.call(events.search, query.name)[::-1], _print_events)
 
 
-def print_events(found: list[Any], output: str | None) -> None:
+def _print_events(found: list[Any], output: str | None) -> None:
     print_list(
         found,
         output,
@@ -206,7 +206,7 @@ def events(
         kind, slash, name = subject.partition("/")
         subject = f"{'pipeline' if kind == 'deployment' else kind}/{name}" if slash else f"pipeline/{subject}"
     found = target.call(search, subject, limit=limit)[::-1]
-    print_events(found, output)
+    _print_events(found, output)
     if watch:
         newest = found[-1]["number"] if found else 0
 
@@ -215,7 +215,7 @@ def events(
                 each for each in target.call(search, subject, limit=10_000)[::-1] if each["number"] > newest
             ]
 
-        _watch([], later, partial(_print_change, print_events, output))
+        _watch([], later, partial(_print_change, _print_events, output))
 
 
 def _watch(shown: list[Any], fetch: Callable[[], list[Any]], show: Callable[[list[Any]], None]) -> None:

@@ -86,7 +86,7 @@ def with_target(*, error_exit: int = 1) -> Callable[[Callable[..., None]], Calla
         @functools.wraps(command)
         def run(**options: Any) -> None:
             with plain_errors(error_exit):
-                command(target_of(click.get_current_context()), **_without_target(options))
+                command(_target_of(click.get_current_context()), **_without_target(options))
 
         return run
 
@@ -104,7 +104,7 @@ def plain_errors(error_exit: int = 1) -> Iterator[None]:
         raise SystemExit(error_exit) from None
 
 
-def target_of(context: click.Context) -> Target:
+def _target_of(context: click.Context) -> Target:
     def given(name: str) -> str | None:
         return context.params.get(name) or context.find_root().params.get(name)
 
@@ -129,7 +129,7 @@ def _complete_pipeline(context: click.Context, _: click.Parameter, start: str) -
     from piply.operations.pipelines import search
 
     try:
-        found = target_of(context).call(search)
+        found = _target_of(context).call(search)
     except PiplyError:
         return []
     return [pipeline["id"] for pipeline in found if pipeline["id"].startswith(start)]

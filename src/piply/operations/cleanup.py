@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from piply.errors import InputError
 from piply.manifest.units import parse_age
 from piply.operations.project import Project
-from piply.store import history, settings
+from piply.store import history, runs, settings
 
 _LONGEST_HOLD = 0.05
 """Seconds after which a transaction makes way for the runner."""
@@ -53,7 +53,8 @@ def remove_old(project: Project, age: float, keep_last: int, *, dry_run: bool = 
             until = time.monotonic() + _LONGEST_HOLD
             lenders = history.lenders(db)
             for below, run_id in batch:
-                if run_id not in lenders and gone.issuperset(history.dependents(db, run_id)):
+                # Its followers read its outputs and files, now or when they are retried.
+                if run_id not in lenders and all(each.id in gone for each in runs.followers(db, run_id)):
                     gone.add(run_id)
                     if not dry_run:
                         history.delete_run(db, below)

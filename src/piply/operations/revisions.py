@@ -39,7 +39,7 @@ class RevisionDetail(Revision):
 
 def history(project: Project, limit: int = 50, before: int | None = None) -> list[Revision]:
     """List revisions, newest first."""
-    return [view(revision) for revision in revisions.newest(project.db, limit=limit, before=before)]
+    return [_summary(revision) for revision in revisions.newest(project.db, limit=limit, before=before)]
 
 
 def show(project: Project, number: int) -> RevisionDetail:
@@ -50,10 +50,10 @@ def show(project: Project, number: int) -> RevisionDetail:
     moved = [key for key in after.keys() & before.keys() if after[key].generation != before[key].generation]
     taken_over = [key for key in moved if before[key].source != after[key].source]
     step = Transition(transition.imagined(before), after, None, taken_over)
-    return {**view(revision), "changes": effects_of(step, revision.time)}
+    return {**_summary(revision), "changes": effects_of(step, revision.time)}
 
 
-def view(revision: revisions.Revision) -> Revision:
+def _summary(revision: revisions.Revision) -> Revision:
     return {
         "number": revision.number,
         "time": iso(revision.time),

@@ -1,7 +1,6 @@
 """Reading runs."""
 
 import json
-from collections import Counter
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
@@ -202,11 +201,6 @@ def summary(project: Project, run: Run) -> RunSummary:
         "ended_at": iso(run.ended_at),
         "duration_s": _duration(run.started_at, run.ended_at),
     }
-
-
-def tally(statuses: list[str]) -> str:
-    """Such as `3 success, 1 failed`."""
-    return ", ".join(f"{count} {status}" for status, count in Counter(statuses).most_common())
 
 
 class RunTasks:

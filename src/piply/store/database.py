@@ -92,17 +92,17 @@ class Database:
             raise self._explain(error) from error
 
     @contextmanager
-    def transaction(self, *, keep: bool = True) -> Iterator[None]:
-        """Write, durably and whole. A nested one joins the outer one; `keep=False` rehearses."""
+    def transaction(self) -> Iterator[None]:
+        """Write, durably and whole. A nested one joins the outer one."""
         if self.connection.in_transaction:
             yield
             return
         self._topics.clear()
-        with self._write_lock(), self._begun("BEGIN IMMEDIATE", "COMMIT" if keep else "ROLLBACK"):
+        with self._write_lock(), self._begun("BEGIN IMMEDIATE", "COMMIT"):
             with self._explained():
                 migrate.version(self.connection)  # a newer piply may have upgraded it under this one
             yield
-        if keep and self._topics and not self.in_memory:
+        if self._topics and not self.in_memory:
             doorbell.ring(self.folder, self._topics)
 
     @contextmanager

@@ -27,15 +27,6 @@ def old_runs(db: Database, *, ended_before: float, kept: dict[str, int], below: 
     )
 
 
-def dependents(db: Database, run_id: str) -> list[str]:
-    """The runs that read this one's outputs or files, now or when they are retried."""
-    return db.column(
-        """SELECT id FROM runs WHERE retry_of = ?1
-           UNION SELECT id FROM runs WHERE parent_run_id = ?1 AND trigger = 'pipeline'""",
-        [run_id],
-    )
-
-
 def lenders(db: Database) -> set[str]:
     """The runs from which a queued or running one borrows outputs."""
     return set(

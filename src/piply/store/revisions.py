@@ -25,14 +25,9 @@ def add(db: Database, revision: Revision) -> None:
     db.execute("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", revision)
 
 
-def find(db: Database, number: int) -> Revision | None:
-    row = db.row("SELECT * FROM revisions WHERE number = ?", [number])
-    return Revision(*row) if row else None
-
-
 def get(db: Database, number: int) -> Revision:
-    if revision := find(db, number):
-        return revision
+    if row := db.row("SELECT * FROM revisions WHERE number = ?", [number]):
+        return Revision(*row)
     raise NotFoundError(f"there is no revision {number}: `piply history` lists them.")
 
 

@@ -168,22 +168,10 @@ def save_outputs(db: Database, run_number: int, outputs: Mapping[str, Output]) -
     db.execute_many(
         "INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?)",
         [
-            (
-                run_number,
-                task_id,
-                output.json,
-                output.pickle,
-                output.file,
-                _storable(output.shown),
-                output.cut,
-            )
-            for task_id, output in outputs.items()
+            (run_number, task_id, text, pickle, file, shown and storable(shown), cut)
+            for task_id, (text, pickle, file, shown, cut) in outputs.items()
         ],
     )
-
-
-def _storable(text: str | None) -> str | None:
-    return text and storable(text)
 
 
 def outputs(db: Database, run_number: int, task_id: str | None = None) -> dict[str, Output]:

@@ -16,8 +16,6 @@ from piply.tasks.prepare import scope_of, working_folder
 
 def keep(attempt: Attempt, host: Host) -> list[str]:
     """Copy what the task's `artifacts` globs match. Returns the copies' paths in the run's artifacts."""
-    if not attempt.task.get("artifacts"):
-        return []
     root = host.folder.artifacts(attempt.run_id)
     own = task_folder(attempt, host)
     scope = scope_of(attempt, host)

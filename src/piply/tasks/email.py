@@ -24,11 +24,10 @@ class Mail(TypedDict):
 
 
 def action(launch: Launch) -> Call:
-    return launch.client_call("smtp", mail=message(launch.task, launch.scope))
+    return launch.client_call("smtp", mail=_message(launch.task, launch.scope))
 
 
-def message(spec: Spec, scope: HostScope) -> Mail:
-    """The message that the keys of a task or alert describe."""
+def _message(spec: Spec, scope: HostScope) -> Mail:
     host = scope.text(spec.get("smtp_host", "localhost"))
     port = spec.get("smtp_port", 465 if spec.get("smtp_security") == "tls" else 587)
     user = scope.text(spec.get("smtp_user", ""))

@@ -22,14 +22,14 @@ _SENSITIVE_NAME = re.compile(
 _URL_PASSWORD = re.compile(r"://[^/:\s]*:([^\s/]+)@|[?&;](?:password|pwd)=([^&;\s]+)", re.I)
 
 
-def url_passwords(url: str) -> Iterator[str]:
+def _url_passwords(url: str) -> Iterator[str]:
     for match in _URL_PASSWORD.finditer(url):
         yield from {match[1] or match[2], unquote(match[1] or match[2])}
 
 
 def sensitive_parts(name: str, value: str) -> Iterator[str]:
     """What to mask of an environment variable."""
-    parts = [value] if _SENSITIVE_NAME.search(name) else url_passwords(value)
+    parts = [value] if _SENSITIVE_NAME.search(name) else _url_passwords(value)
     return filter(is_distinctive, parts)
 
 
@@ -38,7 +38,7 @@ def is_distinctive(value: str) -> bool:
     return len(value) >= 4 and value.lower() not in ("true", "false", "none", "null")
 
 
-def secret_variables(backend: Spec, environment: Mapping[str, str]) -> dict[str, str]:
+def _secret_variables(backend: Spec, environment: Mapping[str, str]) -> dict[str, str]:
     """For an `env` backend: the variable that holds each secret."""
     prefix, keys = backend.get("prefix"), backend.get("keys") or {}
     found = (
@@ -67,7 +67,7 @@ class Secrets:
         """Environment variables that hold secrets, which tasks do not inherit."""
         for backend in backends:
             if backend["backend"] == "env":
-                names = secret_variables(backend, environment)
+                names = _secret_variables(backend, environment)
                 self.variables.update(names.values())
                 self.listed.update((secret, environment[name]) for secret, name in names.items())
             elif backend["backend"] == "file":

@@ -26,7 +26,6 @@ class Triggers:
     def __init__(
         self, definitions: Mapping[str, Definition], uses: Callable[[Definition], list[Use]]
     ) -> None:
-        self._definitions = definitions
         self._uses = uses
         self.parents: dict[str, list[str]] = {}
         for name, definition in definitions.items():

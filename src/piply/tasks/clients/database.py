@@ -104,14 +104,14 @@ def _sqlalchemy(url: str, base: str, autocommit: bool) -> Iterator[Database]:
         engine = sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool, **options)
         connection = engine.connect()
     except (sqlalchemy.exc.SQLAlchemyError, ImportError) as error:
-        cause = first_line(getattr(error, "orig", error))
+        cause = _first_line(getattr(error, "orig", error))
         raise PiplyError(f"cannot connect to {address.set(query={}).render_as_string()}: {cause}") from None
     with connection:
         try:
             yield Database(connection.connection, engine.dialect.paramstyle, backend, connection.begin)
         except (engine.dialect.loaded_dbapi.Error, UnicodeError) as error:
-            raise PiplyError(first_line(error)) from None
+            raise PiplyError(_first_line(error)) from None
 
 
-def first_line(error: object) -> str:
+def _first_line(error: object) -> str:
     return str(error).strip().partition("\n")[0]

@@ -22,12 +22,12 @@ SILENCE_SECONDS = 60
 
 @entry_point
 def perform(mail: "Mail") -> dict[str, object]:
-    send(mail)
+    _send(mail)
     print(f"sent to {', '.join(mail['to'])}")
     return {"to": mail["to"], "subject": mail["subject"]}
 
 
-def send(mail: "Mail") -> None:
+def _send(mail: "Mail") -> None:
     """Raises PiplyError unless the server accepts the message for every recipient."""
     place = f"{mail['host']}:{mail['port']}"
     try:
