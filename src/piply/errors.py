@@ -1,6 +1,6 @@
 """The one exception tree. Every message is written for the person who will read it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 MOST_COMPARED = 1000
@@ -62,10 +62,20 @@ class ManifestError(InputError):
         super().__init__("\n".join(map(str, self.problems)))
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing when no known word is near."""
+def nearest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | None:
     from difflib import get_close_matches
 
     by_folded = {name.casefold(): name for name in known}
-    near = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
-    return f" Did you mean '{by_folded[near[0]]}'?" if near else ""
+    near = get_close_matches(word.casefold(), by_folded, n=1, cutoff=likeness)
+    return by_folded[near[0]] if near else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no known word is near."""
+    near = nearest(word, known)
+    return "" if near is None else f" Did you mean '{near}'?"
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """Such as `a, b, c and 97 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

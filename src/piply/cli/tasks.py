@@ -14,9 +14,8 @@ from piply.cli.launch import (
 )
 from piply.cli.output import output_option, print_list
 from piply.cli.target import Target, pipeline_argument, with_target
+from piply.errors import some_of
 from piply.operations import launch, pipelines
-
-_NAMED = 4
 
 
 @click.group()
@@ -39,15 +38,11 @@ def list_(target: Target, name: str, output: str | None) -> None:
             "TASK": lambda task: task["id"],
             "TYPE": lambda task: task["type"] if task["enabled"] else f"{task['type']} (disabled)",
             "PRIORITY": lambda task: task["priority"],
-            "DEPENDS ON": lambda task: _some(task["depends_on"]),
+            "DEPENDS ON": lambda task: some_of(task["depends_on"], 4),
         },
         wide={"POOL": lambda task: task["pool"], "TITLE": lambda task: task["title"]},
         empty="It has no tasks after expansion.",
     )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 @tasks.command()

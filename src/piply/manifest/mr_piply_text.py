@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from piply.manifest.models.kinds import SECTIONS
 from piply.manifest.resource import Spec
 
 _BARE = re.compile(r"(?<![$\\])\$(\w+)")
@@ -12,13 +13,12 @@ _IN_CAPITALS = re.compile(r"[A-Z][A-Z0-9_]+")
 _OWN_DOLLARS = ("command", "query", "where", "variables", "title", "description", "run_if", "secrets")
 # piply itself expands `~` only in paths.
 _WITH_HOMES = ("args", "kwargs", "env", "variables")
-_SECTIONS = ("pipelines", "pipeline_templates", "pipeline_deployments")
 
 
 def respelled(root: Spec) -> Spec:
     shared = {*_declared(root), *_declared(root.get("defaults"))}
     names: dict[tuple[str, str], set[str]] = {}
-    for section in _SECTIONS:
+    for section in SECTIONS:
         for name, pipeline in _entries(root.get(section)).items():
             names[section, name] = set(_declared(pipeline))
     for name, deployment in _entries(root.get("pipeline_deployments")).items():
@@ -27,8 +27,8 @@ def respelled(root: Spec) -> Spec:
         joined = names.get(("pipeline_templates", str(template)), set())
         joined |= names["pipeline_deployments", name]
         names["pipeline_deployments", name] = joined
-    respelt = {key: _value(value, (key,), [shared]) for key, value in root.items() if key not in _SECTIONS}
-    for section in filter(lambda section: isinstance(root.get(section), dict), _SECTIONS):
+    respelt = {key: _value(value, (key,), [shared]) for key, value in root.items() if key not in SECTIONS}
+    for section in filter(lambda section: isinstance(root.get(section), dict), SECTIONS):
         respelt[section] = {
             name: _value(pipeline, (), [shared, names[section, name]])
             for name, pipeline in root[section].items()
@@ -70,9 +70,8 @@ def _text(text: str, keys: tuple[str, ...], variables: list[set[str]]) -> str:
     def braced(match: re.Match[str]) -> str:
         name, start = match[1], match.start()
         # A variable may hold a piece of a command, but one that starts with `$HOME` means the environment.
-        is_free = (not is_shared or ("variables" in keys and not start)) and not text[
-            start - 1 : start
-        ].isalnum()
+        may_be_ours = not is_shared or ("variables" in keys and not start)
+        is_free = may_be_ours and not text[start - 1 : start].isalnum()
         is_known = any(name in names for names in variables)
         return f"${{{name}}}" if is_known or (is_free and _IN_CAPITALS.fullmatch(name)) else match[0]
 

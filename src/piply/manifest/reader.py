@@ -8,9 +8,9 @@ from typing import Any
 from piply.errors import Problem, did_you_mean
 from piply.manifest import syntax
 from piply.manifest.limits import MAX_MISTAKES
-from piply.manifest.models.kinds import API_VERSION, KIND, MANIFESTS, SECTIONS, SINGLE_FILE
+from piply.manifest.models.kinds import KIND, MANIFESTS, SECTIONS, SINGLE_FILE
 from piply.manifest.models.workspace import WORKSPACE
-from piply.manifest.resource import Document, Fault, KeyPath, Resource, Spec
+from piply.manifest.resource import API_VERSION, Document, Fault, KeyPath, Resource, Spec
 from piply.manifest.shapes import Record
 from piply.manifest.validation import Mistake, TooManyMistakesError, validate
 

@@ -12,6 +12,8 @@ Shorthands are spelled out: a lone value is a list, a duration is seconds, a pri
 (stars are gone from task ids), and `schedule` holds `cron` or `every`. A deployment keeps its nulls.
 """
 
+API_VERSION = "piply/v1"
+
 GIT_ROOT = "<git>"
 """Stands for the checkout of a run's commit, as the first part of a recorded path."""
 

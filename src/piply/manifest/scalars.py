@@ -10,7 +10,11 @@ from piply.manifest.shapes import Quoted, Scalar, Tree
 from piply.manifest.text import composed
 from piply.manifest.units import parse_age, parse_duration
 
-_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+BOOLEAN_WORDS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
+
 _JSON_WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 _NOT_FINITE = r"[-+]?\.(inf|Inf|INF|nan|NaN|NAN)"
@@ -79,11 +83,11 @@ def variable_name(text: str) -> str:
 
 
 def is_false(text: str) -> bool:
-    return text.strip().lower() in _FALSE
+    return BOOLEAN_WORDS.get(text.strip().lower()) is False
 
 
-def boolean(text: str) -> bool:
-    if text.strip().lower() not in _TRUE + _FALSE:
+def _boolean(text: str) -> bool:
+    if text.strip().lower() not in BOOLEAN_WORDS:
         raise ValueError(f"must be true or false, not {shown(text)}")
     return not is_false(text)
 
@@ -125,6 +129,12 @@ def split_function(reference: str) -> tuple[str, str]:
         return reference, ""
     place, _, function = reference.strip().rpartition(":" if ":" in reference else ".")
     return place.rstrip(":"), function
+
+
+def function_keys(reference: str) -> dict[str, str]:
+    """A reference as a task's keys: `function`, and `path` or `module`."""
+    place, function = split_function(reference)
+    return {"path" if place.endswith(".py") or "/" in place else "module": place, "function": function}
 
 
 def json_value(value: Any) -> Any:
@@ -170,8 +180,8 @@ FUNCTION = Scalar(
 )
 BOOLEAN = Scalar(
     "true or false",
-    {"anyOf": [{"enum": [True, False, 1, 0]}, any_case(*_TRUE, *_FALSE)["anyOf"][1]]},
-    boolean,
+    {"anyOf": [{"enum": [True, False, 1, 0]}, any_case(*BOOLEAN_WORDS)["anyOf"][1]]},
+    _boolean,
 )
 DURATION = Scalar(
     _DURATION_LABEL, {**_DURATION_SCHEMA, "exclusiveMinimum": 0}, lambda text: _positive(parse_duration(text))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic_core import CoreSchema, ErrorDetails, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
-from piply.errors import did_you_mean
+from piply.errors import did_you_mean, nearest
 from piply.manifest.limits import MAX_MISTAKES
 from piply.manifest.resource import KeyPath, Spec
 from piply.manifest.scalars import PLUGIN_VALUE, shown
@@ -72,9 +72,7 @@ def _mistake(error: ErrorDetails) -> Mistake:
 def _unknown(record: Record, key: str) -> tuple[str, str | None]:
     if key in record.hints:
         return record.hints[key], None
-    advice = did_you_mean(key, record.keys)
-    meant = next((name for name in record.keys if f"'{name}'" in advice), None)
-    return f"unknown key {shown(key)}.{advice}", meant
+    return f"unknown key {shown(key)}.{did_you_mean(key, record.keys)}", nearest(key, record.keys)
 
 
 def _counted(check: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from piply.errors import some_of
 from piply.operations.project import Project
 from piply.operations.times import iso
 from piply.plan.definition import Definition
@@ -12,8 +13,6 @@ from piply.store import pipelines, roster, runs, task_runs
 from piply.store.roster import Roster
 from piply.store.runs import Run
 from piply.store.task_runs import TaskRun
-
-_NAMED = 3
 
 
 def hold_on(project: Project, run: Run) -> str | None:
@@ -75,8 +74,7 @@ class TaskReasons:
     def _awaited(self, node: Node) -> str:
         needs = [self._tasks[need] for need in node.needs if need in self._tasks]
         names = [need.task_id for need in needs if not need.ended]
-        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        return f"waiting for {', '.join(names[:_NAMED]) or 'the run to reach it'}{more}"
+        return f"waiting for {some_of(names, 3) or 'the run to reach it'}"
 
     def _obstacle(self, node: Node, task: TaskRun) -> str:
         if task.ready_at and task.ready_at > self._project.clock():

@@ -10,11 +10,11 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from piply.errors import InputError
+from piply.manifest.scalars import BOOLEAN_WORDS
 from piply.plan.substitution.template import NAME, Placeholder, parse
 from piply.plan.values import Scope
 
 _LITERALS = {"true": True, "false": False, "null": None, "none": None}
-_TRUTH = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 _STRING_OR_PLACEHOLDER = re.compile(
     rf"""'(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+"
     | (?P<placeholder>\$?\{{(?:secret:)?{NAME}(?:\.[\w.@+-]+)?\}})""",
@@ -152,7 +152,7 @@ def _value(hole: Placeholder, scope: Scope) -> Any:
 
 
 def _boolean(value: Any) -> Any:
-    return _TRUTH.get(value.strip().lower(), value.strip()) if isinstance(value, str) else value
+    return BOOLEAN_WORDS.get(value.strip().lower(), value.strip()) if isinstance(value, str) else value
 
 
 def _truth(value: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from piply.errors import InputError, did_you_mean
 from piply.manifest.resource import Fault, Resource, Spec
-from piply.manifest.scalars import split_function
+from piply.manifest.scalars import function_keys
 from piply.manifest.text import composed
 from piply.plan.order import task_order
 from piply.plan.overrides import DEFAULT_TASK_TYPE, deploy
@@ -175,23 +175,20 @@ class Surroundings:
         if "variables" in spec and "workspace_variables" in self.given:
             definition["variables"] = _build_on(self.given["workspace_variables"], spec["variables"])
         _fill_early(definition)
-        legacy = self._legacy(origin)
-        definition["tasks"] = self._settle_all(origin, "tasks", legacy)
+        inherited = self._handed_down(origin)
+        definition["tasks"] = self._settle_all(origin, "tasks", inherited)
         if "sensors" in spec:
-            definition["sensors"] = self._settle_all(origin, "sensors", legacy)
-        if hooks := {name: self._hook(origin, name, legacy) for name in HOOKS if name in spec}:
+            definition["sensors"] = self._settle_all(origin, "sensors", inherited)
+        if hooks := {name: self._hook(origin, name, inherited) for name in HOOKS if name in spec}:
             definition["hooks"] = hooks
         return definition
 
-    def _hook(self, origin: Origin, name: str, legacy: Spec) -> Spec:
+    def _hook(self, origin: Origin, name: str, inherited: Spec) -> Spec:
         """As a task, with all that the pipeline hands down to a function."""
         resource, template, spec = origin
-        place, function = split_function(spec[name])
-        call = {"path" if place.endswith(".py") or "/" in place else "module": place, "function": function}
         folder = self.folder(resource if name in resource.spec else template or resource)
-        return self._settle(
-            call, "tasks", folder, {key: legacy[key] for key in legacy if key != "serializer"}
-        )
+        given = {key: value for key, value in inherited.items() if key != "serializer"}
+        return self._settle(function_keys(spec[name]), "tasks", folder, given)
 
     def _for_every_pipeline(self) -> Spec:
         given = {key: self.spec[key] for key in ("entities", "connections", "notify") if self.spec.get(key)}
@@ -204,19 +201,19 @@ class Surroundings:
             ]
         return given
 
-    def _legacy(self, origin: Origin) -> Spec:
+    def _handed_down(self, origin: Origin) -> Spec:
         """What a pipeline hands down to its tasks."""
         resource, template, spec = origin
         offered = self._defaults | self._runtime | spec
-        legacy = {key: offered[key] for key in (*_FOR_TASKS, *_FOR_FUNCTIONS) if key in offered}
+        inherited = {key: offered[key] for key in (*_FOR_TASKS, *_FOR_FUNCTIONS) if key in offered}
         if env := self._defaults.get("env", {}) | spec.get("env", {}):
-            legacy["env"] = env
+            inherited["env"] = env
         if files := spec.get("env_file"):
             folder = self.folder(resource if "env_file" in resource.spec else template or resource)
-            legacy["env_file"] = [recorded(folder, file) for file in files]
-        return legacy
+            inherited["env_file"] = [recorded(folder, file) for file in files]
+        return inherited
 
-    def _settle_all(self, origin: Origin, section: str, legacy: Spec) -> dict[str, Spec]:
+    def _settle_all(self, origin: Origin, section: str, inherited: Spec) -> dict[str, Spec]:
         resource, template, spec = origin
         parts = spec.get(section, {})
         declared = template.spec.get(section, {}) if template else {}
@@ -224,20 +221,20 @@ class Surroundings:
         if parts is not declared:
             own = self.folder(resource)
             return {
-                name: self._settle(part, section, theirs if name in declared else own, legacy)
+                name: self._settle(part, section, theirs if name in declared else own, inherited)
                 for name, part in parts.items()
             }
         # Most deployments leave the tasks alone, and can share one settled copy.
         known = self._settled.get((id(parts), theirs))
-        if not known or known[1] != legacy:
-            settled = {name: self._settle(part, section, theirs, legacy) for name, part in parts.items()}
-            known = self._settled[id(parts), theirs] = (parts, legacy, settled)
+        if not known or known[1] != inherited:
+            settled = {name: self._settle(part, section, theirs, inherited) for name, part in parts.items()}
+            known = self._settled[id(parts), theirs] = (parts, inherited, settled)
         return known[2]
 
-    def _settle(self, part: Spec, section: str, folder: str, legacy: Spec) -> Spec:
+    def _settle(self, part: Spec, section: str, folder: str, inherited: Spec) -> Spec:
         """A task or sensor that stands on its own."""
         settled = {"type": DEFAULT_TASK_TYPE, **part, "folder": folder, "dotenv": self.dotenv}
-        for key, value in legacy.items():
+        for key, value in inherited.items():
             if key == "env":
                 settled[key] = value | settled.get(key, {})
             elif key == "env_file":

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 from typing import Any, NamedTuple
 
+from piply.errors import some_of
 from piply.plan.diff import Effect, Field
 
 _WIDTH = 100
@@ -138,5 +139,4 @@ def _value(value: Any) -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
-    rest = f" and {len(items) - _LONGEST_LIST:,} more" if len(items) > _LONGEST_LIST else ""
-    return ", ".join(items[:_LONGEST_LIST]) + rest or "none"
+    return some_of(items, _LONGEST_LIST) or "none"

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 from piply.errors import InputError, did_you_mean
 from piply.manifest.resource import KeyPath, Spec
+from piply.manifest.scalars import BOOLEAN_WORDS
 from piply.plan import usage
 from piply.plan.definition import Definition, authored, tenant_values
 from piply.plan.usage import BUILT_IN, TENANT
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
-_BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 _FORMS = {
     "integer": (r"[+-]?[0-9]{1,1000}", "an integer"),
     "number": (r"[+-]?([0-9]{1,200}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?", "a number"),
-    "boolean": (f"(?ai:{'|'.join(_BOOLEANS)})", "true or false"),
+    "boolean": (f"(?ai:{'|'.join(BOOLEAN_WORDS)})", "true or false"),
     "date": (r"[0-9]{4}-[0-9]{2}-[0-9]{2}", "a date like 2026-05-26"),
 }
 
@@ -42,7 +41,7 @@ def pasted(definition: Definition) -> dict[str, str]:
 def uses(definition: Definition, known: Container[str] = ()) -> Iterator[Use]:
     """Where the tasks use any name but those `known`."""
     variables = pasted(definition)
-    tasks = definition["tasks"]
+    tasks = connected(definition, "tasks")
     for task_id, texts, given in usage.survey(tasks, definition.get("entities", {})):
         if not tasks[task_id].get("enabled", True):
             continue
@@ -51,6 +50,18 @@ def uses(definition: Definition, known: Container[str] = ()) -> Iterator[Use]:
             for name, needed in usage.reached(text, visible, tasks).items():
                 if name not in given and name not in known:
                     yield Use(name, task_id, text.path, needed)
+
+
+def connected(definition: Definition, section: str) -> dict[str, Spec]:
+    """The tasks or sensors, each with the URL that its `@name` stands for, since that may hold names too."""
+    parts: dict[str, Spec] = definition[section]
+    urls = {f"@{name}": url for name, url in definition.get("connections", {}).items() if "{" in url}
+    if not urls:
+        return parts
+    return {
+        name: part | {"connection": urls[wanted]} if (wanted := str(part.get("connection"))) in urls else part
+        for name, part in parts.items()
+    }
 
 
 def names_used(definition: Definition) -> set[str]:
@@ -87,9 +98,14 @@ def defaults(definition: Definition) -> dict[str, str]:
     }
 
 
-def accept(definition: Definition, given: Mapping[str, str], known: Collection[str] = ()) -> dict[str, str]:
-    """A run's parameters with their defaults. `known` names what it inherits or a sensor gives."""
-    needed = required(definition)
+def accept(
+    definition: Definition, given: Mapping[str, str], known: Collection[str] = (), also: Collection[str] = ()
+) -> dict[str, str]:
+    """A run's parameters with their defaults.
+
+    `known` names what it inherits or a sensor gives, and `also` what its `.sql` files require.
+    """
+    needed = required(definition).union(also)
     refusals = [refusal for name in given if (refusal := _refusal(definition, name, given[name], needed))]
     if missing := sorted(needed.difference(given, known)):
         refusals.append(_ask_for(definition, missing, given))
@@ -171,7 +187,7 @@ def _decode(kind: str | None, text: str) -> Any:
     if kind in ("string", "date") or not _is_a(kind, text):
         return text
     if kind == "boolean":
-        return _BOOLEANS[text.lower()]
+        return BOOLEAN_WORDS[text.lower()]
     return int(text) if _is_a("integer", text) else float(text)
 
 

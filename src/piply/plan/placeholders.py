@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 
-from piply.errors import MOST_COMPARED, InputError
+from piply.errors import MOST_COMPARED, InputError, nearest
 from piply.manifest.text import line_at, lookalike
 from piply.plan.substitution.template import NAME, Placeholder, Template, is_plain, parse
 
@@ -110,8 +110,4 @@ def _near(name: str, known: Collection[str]) -> str | None:
     """Stricter than a suggestion, because here a likeness is itself the error."""
     if name in _AWK_STATEMENTS or len(known) > MOST_COMPARED:
         return None
-    from difflib import get_close_matches
-
-    by_folded = {other.casefold(): other for other in known}
-    near = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.82)
-    return by_folded[near[0]] if near else None
+    return nearest(name, known, 0.82)

@@ -43,12 +43,11 @@ def products_of(task: Spec, scope: HostScope) -> list[str | dict[str, str]]:
 
 def function_named(reference: str, scope: HostScope, import_paths: list[str]) -> list[Any]:
     """A serializer or an unserializer, as the task's process finds it."""
-    from piply.manifest.scalars import split_function
+    from piply.manifest.scalars import function_keys
 
-    place, name = split_function(scope.text(reference))
-    if place.endswith(".py") or "/" in place:
-        return [name, None, str(existing_file(scope, place)), import_paths]
-    return [name, place, None, import_paths]
+    keys = function_keys(scope.text(reference))
+    file = str(existing_file(scope, keys["path"])) if "path" in keys else None
+    return [keys["function"], keys.get("module"), file, import_paths]
 
 
 def _extras(launch: Launch, import_paths: list[str]) -> Extras:

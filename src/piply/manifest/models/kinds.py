@@ -3,11 +3,9 @@
 from piply.manifest import scalars
 from piply.manifest.models.pipeline import DEPLOYMENT, PIPELINE
 from piply.manifest.models.workspace import WORKSPACE
-from piply.manifest.resource import Kind
+from piply.manifest.resource import API_VERSION, Kind
 from piply.manifest.scalars import FILLED, NAME, TEXT, choice
 from piply.manifest.shapes import Key, ListOf, MapOf, Record
-
-API_VERSION = "piply/v1"
 
 _SPECS: dict[Kind, Key] = {
     "Pipeline": Key(PIPELINE, "A runnable graph of tasks.", required=True),

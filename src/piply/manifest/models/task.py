@@ -166,9 +166,7 @@ def _spell_out_call(task: Spec, partial: bool) -> None:
     if call is not None:
         if clash := [key for key in ("path", "module", "function") if task.get(key)]:
             raise MisfitError(("call",), f"says the same as '{clash[0]}': keep one of them")
-        place, function = scalars.split_function(call)
-        is_file = place.endswith(".py") or "/" in place
-        spelled |= {"path" if is_file else "module": place, "function": function}
+        spelled |= scalars.function_keys(call)
     task |= {key: value for key, value in spelled.items() if task.get(key) is None}
 
 

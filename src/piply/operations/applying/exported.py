@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from piply.manifest.resource import Fault, Resource
+from piply.manifest.resource import API_VERSION, Fault, Resource
 from piply.operations.applying.transition import differ
 from piply.plan import redact
 from piply.plan.definition import FOLDER_ANNOTATION, folder_of
@@ -11,8 +11,6 @@ from piply.store.resources import Record
 
 
 def manifest(resource: Resource) -> dict[str, Any]:
-    from piply.manifest.models.kinds import API_VERSION
-
     metadata = {"name": resource.name, "labels": resource.labels, "annotations": resource.annotations}
     return {
         "apiVersion": API_VERSION,

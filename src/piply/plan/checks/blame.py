@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from piply.errors import some_of
 from piply.manifest.resource import Fault, KeyPath, Resource
 from piply.plan.definition import Origin, Resolved
 
@@ -36,7 +37,7 @@ def written(spec: Any, path: KeyPath) -> int:
     return len(path)
 
 
-class Ledger:
+class Blame:
     """Collects findings, so that a mistake that many pipelines share is reported once."""
 
     def __init__(self, resolved: Resolved) -> None:
@@ -59,7 +60,4 @@ class Ledger:
 
 
 def _affected(resource: Resource, pipelines: list[str]) -> str:
-    if pipelines == [resource.name]:
-        return ""
-    rest = f" and {len(pipelines) - 3:,} more" if len(pipelines) > 3 else ""
-    return f" (Affects {', '.join(pipelines[:3])}{rest}.)"
+    return "" if pipelines == [resource.name] else f" (Affects {some_of(pipelines, 3)}.)"

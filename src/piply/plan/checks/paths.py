@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from piply.manifest.resource import Fault, KeyPath, Resource, Spec
-from piply.manifest.scalars import split_function
+from piply.manifest.scalars import function_keys
 from piply.plan.checks.blame import author
 from piply.plan.definition import Definition, Resolved, recorded
 
@@ -51,5 +51,5 @@ def _named(definition: Definition) -> Iterator[tuple[KeyPath, str, str]]:
         if "path" in task and task["type"] in _RUN_A_FILE and task.get("enabled", True):
             yield ("tasks", name, "path"), task["folder"], task["path"]
         for key in ("serializer", "unserializer"):
-            if key in task and (file := split_function(task[key])[0]).endswith(".py"):
+            if key in task and (file := function_keys(task[key]).get("path")):
                 yield ("tasks", name, key), task["folder"], file
