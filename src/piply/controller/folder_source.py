@@ -19,7 +19,7 @@ from piply.manifest.files import Memory
 from piply.operations import apply
 from piply.operations.applying import transition
 from piply.operations.applying.proposal import Options, Proposal
-from piply.operations.applying.snapshot import STREAM, Snapshot, read_paths
+from piply.operations.applying.snapshot import STREAM, Snapshot, read_paths, work_tree_around
 from piply.operations.project import Project
 from piply.store import sources
 from piply.store.doorbell import Topic
@@ -174,8 +174,9 @@ def _removes_something(proposal: Proposal) -> bool:
 
 
 def _git_is_at_work(path: str) -> bool:
-    real = Path(os.path.realpath(path))
-    git = next((each / ".git" for each in (real, *real.parents) if os.path.exists(each / ".git")), None)
-    if git and git.is_file():  # a linked work tree, or a submodule
+    if not (top := work_tree_around(path)):
+        return False
+    git = top / ".git"
+    if git.is_file():  # a linked work tree, or a submodule
         git = git.parent / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
-    return git is not None and any(os.path.exists(git / mark) for mark in _GIT_AT_WORK)
+    return any(os.path.exists(git / mark) for mark in _GIT_AT_WORK)

@@ -4,6 +4,8 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from piply.manifest.walk import ENVIRONMENT_MARKS
+
 MOST_WATCHES = 32
 """Each costs a thread."""
 
@@ -86,7 +88,7 @@ def _split(tree: str) -> Iterator[tuple[str, bool]]:
 
 def _is_foreign(folder: str) -> bool:
     name = os.path.basename(folder)
-    marks = ("pyvenv.cfg", "conda-meta", "state.db")
+    marks = (*ENVIRONMENT_MARKS, "state.db")
     return name[0] == "." or name == "node_modules" or any(os.path.exists(f"{folder}/{m}") for m in marks)
 
 

@@ -13,7 +13,7 @@ IGNORE_FILE = ".piplyignore"
 SUFFIXES = (".yaml", ".yml")
 
 _TOOL_FOLDERS = ("node_modules", "__pycache__")
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 Ignore = Callable[[str], bool | None]
 """What one rule says of a path: leave it out, take it back, or nothing. A folder's path ends with a slash."""
@@ -37,7 +37,7 @@ def manifest_paths(root: str, on_error: Callable[[OSError], None], glob: Sequenc
         except OSError as error:
             on_error(error)
             return
-        if folder != root and any(mark in entries for mark in _ENVIRONMENT_MARKS):
+        if folder != root and any(mark in entries for mark in ENVIRONMENT_MARKS):
             return
         # Links come last, so that what is also linked is known by its real name.
         for entry in sorted(entries.values(), key=lambda entry: (entry.is_symlink(), entry.name)):

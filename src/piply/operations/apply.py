@@ -1,6 +1,5 @@
 """Apply manifests, or say what applying them would do."""
 
-import os
 from pathlib import Path
 
 from typing_extensions import TypedDict
@@ -9,7 +8,7 @@ from piply.errors import ConflictError
 from piply.operations.applying import transition
 from piply.operations.applying.landing import Cause, land
 from piply.operations.applying.proposal import Options, Proposal
-from piply.operations.applying.snapshot import Commit, Snapshot, read_text
+from piply.operations.applying.snapshot import Commit, Snapshot, read_text, work_tree_around
 from piply.operations.project import Project
 from piply.store import sources
 
@@ -95,9 +94,7 @@ def _cause(project: Project, proposal: Proposal) -> Cause:
 
 def _head(path: Path) -> Commit | None:
     """What the work tree around a path has checked out, if there is one."""
-    path = Path(os.path.realpath(path))
-    top = next((folder for folder in (path, *path.parents) if os.path.exists(folder / ".git")), None)
-    if not top:
+    if not (top := work_tree_around(path)):
         return None
     from piply.operations.applying import worktree
 

@@ -13,7 +13,7 @@ from piply.errors import ConflictError, InputError, NotFoundError, StateError
 from piply.operations.project import Project
 from piply.store import locks
 from piply.store.database import Database
-from piply.store.folder import StateFolder
+from piply.store.folder import StateFolder, sync
 
 _FOLDERS = ("runs", "git")
 """With the database, all that cannot be made again. The API token is left out on purpose."""
@@ -34,9 +34,9 @@ def backup(project: Project, archive: Path) -> None:
             tar.add(copy, copy.name)
             for name in _FOLDERS:
                 _add(tar, folder.path, name)
-        _flush(draft)
+        sync(draft)
         draft.rename(archive)
-    _flush(archive.parent)
+    sync(archive.parent)
 
 
 def _add(tar: tarfile.TarFile, root: Path, name: str) -> None:
@@ -110,13 +110,5 @@ def _swap_in(folder: StateFolder, unpacked: Path) -> Path | None:
     for name in names:
         if (unpacked / name).exists():
             (unpacked / name).rename(folder.path / name)
-    _flush(folder.path)
+    sync(folder.path)
     return aside
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

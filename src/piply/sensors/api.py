@@ -5,8 +5,9 @@ import json
 from typing import Any
 
 from piply.errors import PiplyError, did_you_mean
-from piply.sensors.source import Cursor, Event, Reading, Source, masked
+from piply.sensors.source import Cursor, Event, Reading, Source
 from piply.tasks.api import request
+from piply.tasks.clients.entry import masked_tree
 from piply.tasks.clients.http import Reply, send
 from piply.tasks.host import HostScope
 
@@ -66,7 +67,7 @@ def _shown(reply: Reply, scope: HostScope) -> dict[str, Any]:
     body = _json(reply.text) if len(reply.text) <= _LARGEST_KEPT else None
     if body is None:
         return {"status_code": reply.status, "response_preview": scope.mask(reply.text)[:500]}
-    return {"status_code": reply.status, "json": masked(body, scope)}
+    return {"status_code": reply.status, "json": masked_tree(body, scope.hidden)}
 
 
 def _json(text: str) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 from piply.errors import PiplyError
 from piply.manifest.models.sensor import SENSOR
 from piply.manifest.plugins import load, own_keys
-from piply.sensors.source import Cursor, Event, Reading, Source, counted, masked
+from piply.sensors.source import Cursor, Event, Reading, Source, counted
+from piply.tasks.clients.entry import masked_tree
 from piply.tasks.clients.plugin import options
 from piply.tasks.host import HostScope
 
@@ -20,11 +21,11 @@ class Plugin(Source):
         # A copy, because the plugin may change its cursor in place.
         value, found = plugin.poll(given, _as_json(cursor["value"]) if cursor else None)
         value, found = _as_json([value, list(found)])
-        if masked(value, scope) != value:
+        if masked_tree(value, scope.hidden) != value:
             raise PiplyError("the plugin's cursor holds a secret, so it cannot be stored")
         if cursor is None:
             return Reading({"value": value}, ignored=counted(len(found), "existing event"))
-        return Reading({"value": value}, [_event(masked(data, scope)) for data in found])
+        return Reading({"value": value}, [_event(masked_tree(data, scope.hidden)) for data in found])
 
 
 def _event(data: Any) -> Event:

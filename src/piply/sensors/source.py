@@ -77,12 +77,3 @@ def is_remote(spec: Spec) -> bool:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def masked(value: Any, scope: HostScope) -> Any:
-    """A JSON value without the secrets in its text."""
-    if isinstance(value, dict):
-        return {scope.mask(key): masked(item, scope) for key, item in value.items()}
-    if isinstance(value, list):
-        return [masked(item, scope) for item in value]
-    return scope.mask(value) if isinstance(value, str) else value

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from piply.errors import StateError
 from piply.store.database import Database
-from piply.store.folder import StateFolder
+from piply.store.folder import StateFolder, sync
 
 _SCRATCH = ".scratch-"
 _ABANDONED_AFTER = 3600
@@ -39,11 +39,7 @@ def _flush(tree: Path) -> None:
     for parent, _, names in os.walk(tree):
         for path in (os.path.join(parent, name) for name in [*names, "."]):
             if not os.path.islink(path):
-                descriptor = os.open(path, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+                sync(path)
 
 
 def sweep(db: Database, *, keep: str | None) -> None:

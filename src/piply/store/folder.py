@@ -81,3 +81,12 @@ def nearest(*starts: Path) -> Path | None:
             if os.path.isdir(candidate) and candidate.stat().st_uid == os.geteuid():
                 return candidate
     return None
+
+
+def sync(path: Path | str) -> None:
+    """Make a file's content, or a folder's names, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

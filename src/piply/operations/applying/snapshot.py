@@ -1,6 +1,7 @@
 """Manifests as they were at one moment: read once, then compared, planned or applied."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -112,6 +113,12 @@ def read_part(
     inside = "" if source == "." else f"{source}/"
     elsewhere = (root for root in included if root.startswith("/") or not root.startswith(inside))
     return Part(source, list(dict.fromkeys([source, *elsewhere])), documents)
+
+
+def work_tree_around(path: Path | str) -> Path | None:
+    """The nearest folder at or above a path that holds a `.git`."""
+    real = Path(os.path.realpath(path))
+    return next((folder for folder in (real, *real.parents) if os.path.exists(folder / ".git")), None)
 
 
 def _stream(content: bytes, source: str) -> Part:
