@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from piply.cli.output import note, print_data
+from piply.cli.output import data_option, note, print_data
 from piply.cli.target import Target, paths_option, with_target
 from piply.errors import InputError
 from piply.manifest.limits import MAX_BYTES
@@ -26,7 +26,6 @@ source_option = click.option(
     "--source", metavar="NAME", help="With --server: whose resources these are. Without it nothing is pruned."
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
-data_option = click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="The output's format.")
 
 
 @click.command()

@@ -2,8 +2,7 @@
 
 import click
 
-from piply.cli.apply import data_option
-from piply.cli.output import note, print_data
+from piply.cli.output import data_option, note, print_data
 from piply.cli.target import Target, with_target
 from piply.manifest.writer import as_yaml
 from piply.operations import export as operations

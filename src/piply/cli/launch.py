@@ -42,13 +42,14 @@ def value_options(command: Command) -> Command:
 force_option = click.option("--force", is_flag=True, help="Run tasks even if they are up to date.")
 
 
+wait_option = click.option(
+    "--wait/--detach", default=True, help="Wait for the end (the default), or only queue."
+)
+_logs_option = click.option("--logs", is_flag=True, help="Print what tasks print, as they run.")
+
+
 def waiting_options(command: Command) -> Command:
-    command = click.option("--logs", is_flag=True, help="Print what tasks print, as they run.")(
-        output_option(command)
-    )
-    return click.option(
-        "--wait/--detach", default=True, help="Wait for the end (the default), or only queue."
-    )(command)
+    return wait_option(_logs_option(output_option(command)))
 
 
 mode_option = click.option(

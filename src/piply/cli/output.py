@@ -32,6 +32,7 @@ _CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")
 output_option = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml", "name", "wide"]), help="The output's format."
 )
+data_option = click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="The output's format.")
 selector_option = click.option(
     "-l", "--selector", metavar="LABELS", help="As in kubectl: team=billing,!draft"
 )

@@ -2,20 +2,16 @@
 
 import click
 
-from piply.cli.output import note, plain, print_data
+from piply.cli.output import data_option, note, plain, print_data
 from piply.cli.target import Target, pipeline_argument, with_target
 from piply.operations import pauses
-
-_output_option = click.option(
-    "-o", "--output", type=click.Choice(["json", "yaml"]), help="The output's format."
-)
 
 
 @click.command()
 @pipeline_argument
 @click.option("--reason", metavar="TEXT", help="Shown wherever the pause is.")
 @click.option("--for", "duration", metavar="DURATION", help="Resume by itself after 30m, 2h, 1d...")
-@_output_option
+@data_option
 @with_target()
 def pause(target: Target, name: str, reason: str | None, duration: str | None, output: str | None) -> None:
     """Stop a pipeline from starting by itself.
@@ -32,7 +28,7 @@ def pause(target: Target, name: str, reason: str | None, duration: str | None, o
 
 @click.command()
 @pipeline_argument
-@_output_option
+@data_option
 @with_target()
 def resume(target: Target, name: str, output: str | None) -> None:
     """Lift the pause that `piply pause` set."""

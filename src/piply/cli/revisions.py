@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import click
 
 from piply.cli import effects
-from piply.cli.apply import data_option, dry_run_option, print_applied
-from piply.cli.output import note, output_option, plain, print_data, print_list, relative
+from piply.cli.apply import dry_run_option, print_applied
+from piply.cli.output import data_option, note, output_option, plain, print_data, print_list, relative
 from piply.cli.target import Target, with_target
 from piply.operations import revisions as operations
 from piply.operations.revisions import RevisionDetail

@@ -1,12 +1,11 @@
 """`runs`."""
 
-from typing import get_args
-
 import click
 
 from piply.cli.output import output_option, print_list, relative, selector_option, span
 from piply.cli.target import Target, with_target
 from piply.operations.runs import RunSummary, Status, search
+from piply.store.runs import STATUSES
 
 _REASON_WIDTH = 70
 
@@ -14,7 +13,7 @@ _REASON_WIDTH = 70
 @click.command()
 @click.argument("name", required=False)
 @click.option("--pipeline", metavar="NAME", help="Only this pipeline's runs; the same as giving NAME.")
-@click.option("--status", type=click.Choice(get_args(Status)), help="Only runs in this status.")
+@click.option("--status", type=click.Choice(STATUSES), help="Only runs in this status.")
 @click.option("--tenant", help="Only this tenant's runs.")
 @click.option("--limit", type=click.IntRange(min=1), default=50, show_default=True, help="How many at most.")
 @selector_option

@@ -5,7 +5,7 @@ from collections import Counter
 import click
 
 from piply.cli.follow import follow
-from piply.cli.launch import value_options
+from piply.cli.launch import value_options, wait_option
 from piply.cli.output import note, output_option, print_data, print_list
 from piply.cli.target import Target, pipeline_argument, with_target
 from piply.operations import schedules
@@ -54,7 +54,7 @@ def missed(target: Target, name: str, limit: int, output: str | None) -> None:
 @value_options
 @click.option("--rerun", is_flag=True, help="Also run slots that succeeded or are active.")
 @click.option("--dry-run", is_flag=True, help="List the slots, and queue nothing.")
-@click.option("--wait/--detach", default=True, help="Wait for the end (the default), or only queue.")
+@wait_option
 @output_option
 @with_target()
 def backfill(

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import click
 
-from piply.errors import PiplyError
+from piply.errors import ManifestError, PiplyError
 from piply.operations.project import Project
 from piply.store import pipelines
 from piply.store.folder import FOLDER_NAME, StateFolder, nearest
@@ -122,7 +122,7 @@ def _words(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}"
     text = str(error)
     # Several problems start on a line of their own, so that each reads `file:line: ...`.
-    return f"the manifests are not valid\n{text}" if hasattr(error, "problems") else text
+    return f"the manifests are not valid\n{text}" if isinstance(error, ManifestError) else text
 
 
 def _complete_pipeline(context: click.Context, _: click.Parameter, start: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Reading runs."""
 
 import json
-from typing import Any, Literal
+from typing import Any
 
 from typing_extensions import TypedDict
 
@@ -19,7 +19,7 @@ from piply.store.database import Database
 from piply.store.runs import Run
 from piply.store.task_runs import TaskRun
 
-Status = Literal["queued", "running", "success", "failed", "cancelled", "interrupted"]
+Status = runs.Status
 
 
 class RunSummary(TypedDict):

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from piply.errors import InputError, NotFoundError
 from piply.store.database import Database
 
-STATUSES = ("queued", "running", "success", "failed", "cancelled", "interrupted")
+Status = Literal["queued", "running", "success", "failed", "cancelled", "interrupted"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 class Run(NamedTuple):
