@@ -142,11 +142,8 @@ def _execution(pipeline: Spec) -> Spec:
     if not isinstance(execution, dict):
         execution = {"mode" if _word(execution).isalpha() else "workers": execution}
     mode = _word(execution.get("mode"))
-    if mode not in ("", "sequential", "parallel") or execution.keys() - {
-        "mode",
-        "workers",
-        "max_parallel_tasks",
-    }:
+    stray = execution.keys() - {"mode", "workers", "max_parallel_tasks"}
+    if stray or mode not in ("", "sequential", "parallel"):
         return pipeline
     count = "1" if mode == "sequential" else execution.get("max_parallel_tasks") or execution.get("workers")
     return {"max_parallel_tasks": count} | {

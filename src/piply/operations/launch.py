@@ -69,6 +69,7 @@ def retry(
         _refuse_needless_retry(db, earlier, keeps_all=mode == "resume" and not task_id)
         pipeline = pipelines.get(db, earlier.pipeline_id, pruned_too=not latest)
         nodes = graph.expand(pipelines.definition(db, (pipeline if latest else earlier).definition))
+        # Called for their errors: the tasks that are named must exist in this definition.
         selected(nodes, inputs_of(earlier))
         if task_id:
             selection.with_downstream(nodes, task_id)
@@ -125,7 +126,7 @@ def _queue(
     db = project.db
     with db.transaction():
         pipeline = pipelines.get(db, name)
-        if "task_id" in inputs:
+        if "task_id" in inputs:  # an unknown task is refused now, not when the run starts
             selected(graph.expand(pipelines.definition(db, pipeline.definition)), inputs)
         queued = submit(
             db,

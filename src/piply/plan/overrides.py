@@ -12,16 +12,8 @@ _KEPT_ACROSS_TYPES = frozenset(
     {
         *("title", "description", "tags", "depends_on", "env", "cwd", "entities", "enabled"),
         *("pool", "queue", "priority", "on_upstream_failure", "retry", "timeout", "kill_grace_period"),
-        *(
-            "run_if",
-            "allow_failure",
-            "artifacts",
-            "products",
-            "inputs",
-            "interval",
-            "ignore_existing",
-            "task_id",
-        ),
+        *("run_if", "allow_failure", "artifacts", "products", "inputs"),
+        *("interval", "ignore_existing", "task_id"),
     }
 )
 _JSON_KEYS = ("kwargs", "body", "parameters")

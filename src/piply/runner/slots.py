@@ -32,15 +32,15 @@ def fire_due(db: Database, now: float, on_time_since: float) -> None:
     """Settle the slots that are due. A long catch-up takes several calls, so that it delays no one."""
     allowance = _BATCH
     for cursor in slots.due(db, now):
-        ledger = _Ledger(db, cursor, now)
-        allowance -= ledger.fire(on_time_since, max(allowance, 1)) - 1
-        ledger.save()
+        advance = _Advance(db, cursor, now)
+        allowance -= advance.fire(on_time_since, max(allowance, 1)) - 1
+        advance.save()
 
 
 def rewind(db: Database, now: float) -> None:
     """Let schedules go on after the clock was far ahead. Slots that have a run still never fire again."""
     for cursor in slots.settled_beyond(db, now + CLOCK_CORRECTION):
-        _Ledger(db, cursor._replace(settled_until=now, caught_up_to=now), now).save()
+        _Advance(db, cursor._replace(settled_until=now, caught_up_to=now), now).save()
         message = f"the clock went back from {_moment(cursor.settled_until)}; the schedule goes on from now"
         events.record(db, now, f"pipeline/{cursor.pipeline}", "ClockWentBack", message, warning=True)
 
@@ -52,9 +52,9 @@ def before_change(db: Database, names: Iterable[str], now: float) -> None:
         return
     for cursor in filter(None, map(due.get, names)):
         if (cursor.next_slot or 0) >= now - _IN_FLIGHT:
-            ledger = _Ledger(db, cursor, now)
-            ledger.fire(now - _IN_FLIGHT, _BATCH)
-            ledger.save()
+            advance = _Advance(db, cursor, now)
+            advance.fire(now - _IN_FLIGHT, _BATCH)
+            advance.save()
 
 
 def after_change(db: Database, names: Iterable[str], now: float) -> None:
@@ -75,7 +75,7 @@ def after_change(db: Database, names: Iterable[str], now: float) -> None:
             continue
         if old:
             new = new._replace(settled_until=max(now, old.settled_until), caught_up_to=old.caught_up_to)
-        _Ledger(db, new, now).save()
+        _Advance(db, new, now).save()
 
 
 def held_slots(cursor: Cursor, now: float) -> Missed | None:
@@ -100,21 +100,21 @@ def _fresh_cursor(pipeline: Pipeline, now: float) -> Cursor | None:
 
 def _close(db: Database, old: Cursor, new: Cursor | None, now: float) -> bool:
     """Put on record what a cursor still owes, if the new one differs from it, and say whether it does."""
-    ledger = _Ledger(db, old, now)
-    ledger.skip_held()
-    if not new or json.loads(new.schedule) != ledger.spec:
+    advance = _Advance(db, old, now)
+    advance.skip_held()
+    if not new or json.loads(new.schedule) != advance.spec:
         cause = "the schedule was changed" if new else "the schedule was removed"
-    elif (new.hold, new.held_until) != (ledger.cursor.hold, ledger.cursor.held_until):
+    elif (new.hold, new.held_until) != (advance.cursor.hold, advance.cursor.held_until):
         cause = f"then {new.hold}"
     else:
-        ledger.save()
+        advance.save()
         return False
-    owed = ledger.owed()
-    ledger.miss(owed, len(owed), f"{_LATE}, and {cause}")
+    owed = advance.owed()
+    advance.miss(owed, len(owed), f"{_LATE}, and {cause}")
     return True
 
 
-class _Ledger:
+class _Advance:
     """One schedule's cursor, on its way forward to `now`."""
 
     def __init__(self, db: Database, cursor: Cursor, now: float) -> None:
@@ -174,7 +174,7 @@ class _Ledger:
             self._settle(owed[count - 1])
 
     def _fire_on_time(self, pipeline: Pipeline, slot: float) -> None:
-        excess = slots.count_active(self.db, pipeline.name) - pipeline.max_concurrent_runs
+        excess = slots.count_contenders(self.db, pipeline.name) - pipeline.max_concurrent_runs
         if excess < 0 or slots.has_run(self.db, pipeline.name, slot):
             self._queue(pipeline, slot)
         elif self.spec.get("overlap") == "skip":

@@ -73,7 +73,7 @@ def covering_run(db: Database, pipeline: str, slot: float, tenant: str | None) -
     return row
 
 
-def count_active(db: Database, pipeline: str) -> int:
+def count_contenders(db: Database, pipeline: str) -> int:
     """The runs that hold or await a place, less those on their way out."""
     count: int = db.value(
         """SELECT count(*) FROM runs INDEXED BY active_runs

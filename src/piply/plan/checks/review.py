@@ -8,7 +8,7 @@ from piply.errors import InputError
 from piply.manifest.resource import Fault, KeyPath, Resource, Spec
 from piply.plan import order, parameters, schedule, usage
 from piply.plan.checks import paths, starts, tasks, values
-from piply.plan.checks.blame import Finding, Ledger, written
+from piply.plan.checks.blame import Blame, Finding, written
 from piply.plan.definition import Definition, Origin, Resolved, authored
 from piply.plan.parameters import Use
 from piply.plan.usage import BUILT_IN, SENSOR_GIVES, TENANT
@@ -30,7 +30,7 @@ def check(resources: Iterable[Resource], resolved: Resolved, names: Iterable[str
     for name, template in resolved.templates.items():
         if name not in deployed:
             review.idle_template(template)
-    return review.ledger.faults()
+    return review.blame.faults()
 
 
 def queries(resolved: Resolved, names: Iterable[str], read: Callable[[str], str]) -> list[Fault]:
@@ -38,12 +38,12 @@ def queries(resolved: Resolved, names: Iterable[str], read: Callable[[str], str]
     review = _Review(resolved, set())
     for name in filter(resolved.definitions.__contains__, names):
         review.queries(name, read)
-    return review.ledger.faults()
+    return review.blame.faults()
 
 
 class _Review:
     def __init__(self, resolved: Resolved, pipelines: set[str]) -> None:
-        self.ledger = Ledger(resolved)
+        self.blame = Blame(resolved)
         self._resolved = resolved
         self._pipelines = dict.fromkeys(pipelines)
         self._memory: dict[Hashable, tuple[object, list[Any]]] = {}
@@ -58,7 +58,7 @@ class _Review:
 
     def workspace(self) -> None:
         if resource := self._resolved.surroundings.resource:
-            self.ledger.add(Origin(resource, None, resource.spec), sorted(self._workspace_findings, key=str))
+            self.blame.add(Origin(resource, None, resource.spec), sorted(self._workspace_findings, key=str))
 
     def pipeline(self, name: str, *, thoroughly: bool) -> None:
         """A pipeline that did not change is still checked against the rest of the set, which may have."""
@@ -69,7 +69,7 @@ class _Review:
             findings += self._alone(definition)
         if thoroughly or name in self._triggers.parents or _mentions_outputs(definition):
             findings += self._startable(definition)
-        self.ledger.add(origin, (each for each in findings if each not in self._workspace_findings))
+        self.blame.add(origin, (each for each in findings if each not in self._workspace_findings))
 
     def queries(self, name: str, read: Callable[[str], str]) -> None:
         """Each file is checked as if it were its task's `query`."""
@@ -91,20 +91,20 @@ class _Review:
             for path, message in (*self._placeholders(whole), *self._startable(whole))
             if path[0] == "tasks" and path[1] in files and path[2:] == ("query",)
         )
-        self.ledger.add(self._resolved.origins[name], findings)
+        self.blame.add(self._resolved.origins[name], findings)
 
     def trigger_cycles(self) -> None:
         for parents_first in self._triggers.cycles:
             cycle = parents_first[::-1]
             message = f"these pipelines trigger each other in a cycle: {order.spell(cycle)}."
-            self.ledger.add(self._resolved.origins[cycle[0]], [(("triggers_on_success",), message)])
+            self.blame.add(self._resolved.origins[cycle[0]], [(("triggers_on_success",), message)])
 
     def idle_template(self, template: Resource) -> None:
         """Nobody deploys it yet, so what it lacks may be for a deployment to add."""
         origin = Origin(template, None, template.spec)
         definition = self._resolved.surroundings.define(origin)
         findings = [*self._merged(template.spec), *self._alone(definition), *self._declared(definition)]
-        self.ledger.add(origin, (each for each in findings if self._is_final(template.spec, each)))
+        self.blame.add(origin, (each for each in findings if self._is_final(template.spec, each)))
 
     def _is_final(self, spec: Spec, finding: Finding) -> bool:
         path = finding[0]
@@ -115,15 +115,15 @@ class _Review:
     def _structure(self, origin: Origin) -> None:
         resource, template, spec = origin
         if not template:
-            self.ledger.add(origin, self._merged(spec))
+            self.blame.add(origin, self._merged(spec))
             return
-        self.ledger.add(origin, tasks.misdirected(template.spec, resource.spec, self._resolved.workspace))
+        self.blame.add(origin, tasks.misdirected(template.spec, resource.spec, self._resolved.workspace))
         for path, message in self._merged(spec):
             if (path, message) in self._merged(template.spec):
                 # A deployment that touches a broken task is not the one who broke it.
-                self.ledger.charge(template, path, message, resource.name)
+                self.blame.charge(template, path, message, resource.name)
             else:
-                self.ledger.add(origin, [(path, message + _meant_to_override(template.spec, path))])
+                self.blame.add(origin, [(path, message + _meant_to_override(template.spec, path))])
 
     def _merged(self, spec: Spec) -> list[Finding]:
         declared = spec.get("tasks", {})

@@ -102,9 +102,8 @@ class Host(_Sharer):
     def _invoke(self) -> object:
         request, extras = self._request, self._request.extras
         if "products" in extras:  # A misspelt name is better found before the work than after it.
-            functions.find(
-                request.function, request.module, request.path
-            )  # First, to keep its module's name.
+            # The function first, to keep its module's name.
+            functions.find(request.function, request.module, request.path)
             argv = sys.argv[:]
             for key in extras.keys() & {"serializer", "unserializer"}:
                 products.find(extras[key])
