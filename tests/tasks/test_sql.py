@@ -1,9 +1,10 @@
+import re
 import shlex
 import sqlite3
 import sys
 from contextlib import closing
 
-from tests.driver import shell
+from tests.driver import manifest, shell
 from tests.servers import free_port
 
 
@@ -93,3 +94,27 @@ def test_postgresql(run_tasks, postgres):
 def test_a_missing_driver_gives_the_command_that_installs_it(run_tasks):
     run = run_tasks({"query": sql("SELECT 1", connection=f"mssql://127.0.0.1:{free_port()}/shop")})
     assert run.failure("query").endswith(f"Run: {shlex.quote(sys.executable)} -m pip install pyodbc")
+
+
+def test_a_name_in_a_file_or_a_connection_is_asked_for_like_any_other(piply):
+    piply.write("sql/old.sql", "SELECT {before} AS n, '{ds}' -- {comment}")
+    workspace = manifest("w", "Workspace", connections={"own": "sqlite:///{tenant}.db"})
+    spec = {
+        "variables": {"folder": "sql"},
+        "params": {"limit": {"default": "1"}},
+        "tasks": {"old": {"type": "sql", "connection": "@own", "path": "{folder}/old.sql"}},
+    }
+    piply.apply(workspace, manifest("purge", **spec))
+
+    for command in ("run", "plan", "backfill --from 2026-01-01 --to 2026-01-01 --dry-run"):
+        assert "Pass --param before=VALUE --tenant TENANT." in piply(*command.split(), "purge", exit=1).stderr
+    assert piply.json("runs") == []
+    assert re.search(r"before +- +required", piply("describe", "pipeline/purge").stdout)
+    run = piply.run("purge", "--tenant", "acme", "--param", "before=7")
+    assert piply.output(run, "old")[0]["n"] == 7
+
+    sensor = {"type": "sql_sensor", "connection": "@own", "table": "t"}
+    unattended = workspace + manifest("purge", **spec, sensors={"rows": sensor})
+    errors = piply("validate", "-f", "-", input=unattended, exit=1).stderr
+    assert "nothing defines {tenant}" in errors
+    assert "sensor 'rows' has no value for {tenant}" in errors

@@ -24,7 +24,7 @@ from piply.runner.attempts import Attempts, selected
 from piply.runner.forecast import Action, Step, forecast
 from piply.runner.inputs import Inputs, inputs_of
 from piply.runner.progress import Progress
-from piply.runner.submit import named_tenant, new_id
+from piply.runner.submit import checked, named_tenant, new_id
 from piply.store import pipelines
 from piply.store.runs import Run
 from piply.tasks.host import Host
@@ -95,6 +95,7 @@ def of(
 ) -> Plan:
     """Raises InputError where `run` would."""
     run = imagined(project, subject, as_text(params or {}), tenant_id, inputs)
+    run = checked(project.db, run, subject.definition)
     if "select" in inputs:
         run = borrowing.arrange(project.db, run, subject.definition)
     with closing(_Rehearsal(project, run, subject.definition)) as rehearsal:

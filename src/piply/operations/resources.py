@@ -6,17 +6,18 @@ from typing import Any, Literal
 from typing_extensions import TypedDict
 
 from piply.errors import NotFoundError, did_you_mean
+from piply.manifest.resource import API_VERSION
 from piply.operations import troubles
 from piply.operations.pipelines import Condition, conditions
 from piply.operations.project import Project
 from piply.plan import definition, labels, parameters
 from piply.plan.redact import redact
-from piply.plan.usage import BUILT_IN
+from piply.plan.usage import BUILT_IN, TENANT
 from piply.store import pipelines, resources
 from piply.store.resources import Record
+from piply.tasks import queries
 
 Kind = Literal["pipeline", "deployment", "template", "workspace"]
-_API_VERSION = "piply/v1"
 
 
 class Metadata(TypedDict):
@@ -90,6 +91,7 @@ def variables(project: Project, pipeline_id: str) -> list[Variable]:
         parts += resources.of_kind(db, "workspace")
     sources = definition.provenance([part.resource for part in parts if part], pipeline.name)
     shown, required = redact(defined), parameters.required(defined)
+    required.update(queries.required(project.folder, defined, pipeline.commit_id))
     data = {name: f"{{{name}}}" for name in BUILT_IN | required} | parameters.defaults(shown)
     values = data | definition.tenant_values(defined, defined.get("tenant"))
     values |= {name: definition.fill(text, shown, data) for name, text in definition.authored(shown).items()}
@@ -97,9 +99,13 @@ def variables(project: Project, pipeline_id: str) -> list[Variable]:
         {"name": name, "value": values.get(name), "source": source}
         for name, source in sorted(sources.items())
     ]
-    return known + [
-        {"name": name, "value": None, "source": "required: pass it with --param"} for name in sorted(required)
-    ]
+    return known + [{"name": name, "value": None, "source": _how_given(name)} for name in sorted(required)]
+
+
+def _how_given(name: str) -> str:
+    if name.startswith("sensor_"):
+        return "the sensor; in a manual run, --param"
+    return f"required: pass it with {'--tenant' if name in TENANT else '--param'}"
 
 
 def _records(project: Project, kind: Kind, name: str | None) -> list[Record]:
@@ -118,7 +124,7 @@ def _resource(record: Record) -> Resource:
     resource = record.resource
     applied = Condition(type="Ready", status="True", reason="Applied", message="")
     return {
-        "apiVersion": _API_VERSION,
+        "apiVersion": API_VERSION,
         "kind": resource.kind,
         "metadata": {
             "name": resource.name,

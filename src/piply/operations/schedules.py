@@ -15,8 +15,9 @@ from piply.operations.times import iso
 from piply.plan import parameters, schedule
 from piply.plan.usage import TENANT
 from piply.runner.slots import held_slots
-from piply.runner.submit import submit
+from piply.runner.submit import named_tenant, submit
 from piply.store import pipelines, slots
+from piply.tasks import queries
 
 MOST_UPCOMING = 10_000
 LARGEST_BACKFILL = 10_000
@@ -83,8 +84,9 @@ def backfill(
         pipeline = pipelines.get(db, pipeline_id)
         definition = pipelines.definition(db, pipeline.definition)
         given = params or {}
-        tenant = tenant_id or given.get("tenant_id") or given.get("tenant") or definition.get("tenant")
-        parameters.accept(definition, given, TENANT if tenant else ())
+        tenant = named_tenant(tenant_id, given) or definition.get("tenant")
+        queried = queries.required(project.folder, definition, pipeline.commit_id)
+        parameters.accept(definition, given, TENANT if tenant else (), queried)
         spec = definition.get("schedule") or {"cron": "@daily", "timezone": definition["timezone"]}
         zone = ZoneInfo(spec["timezone"])
         period = _period(spec, _instant(start, zone), _instant(end, zone, end_of_day=True), now)

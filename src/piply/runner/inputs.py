@@ -22,6 +22,8 @@ class Inputs(TypedDict, total=False):
     """Stored with the run, and handed whole to its retries."""
 
     params: Mapping[str, str]
+    queried: list[str]
+    """The parameters that its `.sql` files required when a person queued it."""
     sensor: Mapping[str, Any]
     inherited: Inherited
     task_id: str
@@ -65,7 +67,7 @@ class RunValues:
         sensor = inputs.get("sensor", {})
         tenant = tenant_values(definition, run.tenant_id)
         arrived = {**inherited["data"], **sensor.get("values", {}), **tenant}
-        params = _accepted(definition, inputs.get("params", {}), arrived, inherited["authored"])
+        params = _accepted(definition, inputs, arrived, inherited["authored"])
 
         self._bequest = Inherited(
             parent={"run_id": run.id, "pipeline_id": run.pipeline_id},
@@ -96,13 +98,14 @@ class RunValues:
 
 
 def _accepted(
-    definition: Definition, given: Mapping[str, str], arrived: Mapping[str, Any], inherited: Mapping[str, str]
+    definition: Definition, inputs: Inputs, arrived: Mapping[str, Any], inherited: Mapping[str, str]
 ) -> dict[str, str]:
+    given, queried = inputs.get("params", {}), inputs.get("queried", ())
     # What arrived from elsewhere obeys a declaration of its name, and wins over the default.
     declared = {
         name: arrived[name] for name in definition.get("params", {}) if isinstance(arrived.get(name), str)
     }
-    accepted = parameters.accept(definition, {**declared, **given}, {*arrived, *inherited})
+    accepted = parameters.accept(definition, {**declared, **given}, {*arrived, *inherited}, queried)
     outranked = inherited.keys() - given.keys() - declared.keys()
     return {name: value for name, value in accepted.items() if name not in outranked}
 

@@ -5,11 +5,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from piply.plan.definition import Definition
 from piply.runner.inputs import Inputs, RunValues, inputs_of
 from piply.store import events, pipelines, runs
 from piply.store.database import Database
 from piply.store.pipelines import Pipeline
 from piply.store.runs import Run
+from piply.tasks import queries
 
 _ID_LETTERS = "0123456789abcdefghjkmnpqrstvwxyz"
 
@@ -99,8 +101,8 @@ def _with_loans(db: Database, run: Run, *, anew: bool = True) -> Run:
     """A retry sees what the first try saw, so it keeps that try's lenders, which must still be there."""
     from piply.runner import borrowing
 
-    if anew:
-        return borrowing.arrange(db, run, pipelines.definition(db, run.definition))
+    if anew or run.by_person:
+        return borrowing.arrange(db, run, pipelines.definition(db, run.definition), anew=anew)
     borrowing.load(db, inputs_of(run)["borrowed"])
     return run
 
@@ -144,8 +146,16 @@ def trigger_downstream(db: Database, parent: Run, values: RunValues, name: str, 
 def _queue(db: Database, run: Run) -> Run:
     # A person can be told now. Any other run records what it lacks, by failing when it starts.
     if run.by_person:
-        RunValues(run, pipelines.definition(db, run.definition))
+        run = checked(db, run, pipelines.definition(db, run.definition))
     return runs.insert(db, run)
+
+
+def checked(db: Database, run: Run, definition: Definition) -> Run:
+    """Raises InputError unless the run has all that its tasks and their `.sql` files require."""
+    if queried := queries.required(db.folder, definition, run.commit_id):
+        run = run._replace(inputs=json.dumps({**inputs_of(run), "queried": queried}))
+    RunValues(run, definition)
+    return run
 
 
 def new_id() -> str:

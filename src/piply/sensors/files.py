@@ -6,11 +6,10 @@ import os
 import time
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from piply.errors import InputError
-from piply.plan.definition import authored, fill, recorded
+from piply.plan.definition import authored
 from piply.plan.parameters import names_used
 from piply.plan.usage import Text, reached
 from piply.sensors import globs
@@ -29,6 +28,7 @@ from piply.sensors.source import (
 )
 from piply.sensors.tree import LocalTree, Tree, scan, stamp_of
 from piply.store.sensors import Stamp
+from piply.tasks import queries
 from piply.tasks.host import HostScope
 
 if TYPE_CHECKING:
@@ -200,15 +200,11 @@ class Files(Source):
     def _used_in_queries(self) -> Iterator[str]:
         """The names in the pipeline's `.sql` files, as they are now."""
         definition = self.setting.definition
-        for task in definition["tasks"].values():
-            if task["type"] == "sql" and "path" in task:
-                from piply.tasks.sql import read
-
-                path = self.setting.locate(recorded(task["folder"], fill(task["path"], definition, {})))
-                try:
-                    yield from reached(Text((), read(Path(path), path), "sql"), authored(definition))
-                except (OSError, InputError):
-                    yield "sensor_file"  # One run for each file passes none over.
+        for _, text in queries.texts(definition, self.setting.locate):
+            if text is None:
+                yield "sensor_file"  # One run for each file passes none over.
+            else:
+                yield from reached(Text((), text, "sql"), authored(definition))
 
     def _remember(self, name: str, stamp: Stamp | None) -> None:
         self._changes[name] = stamp

@@ -78,7 +78,7 @@ def targets(
 def sensors(definition: Definition) -> Iterator[Finding]:
     """A sensor is polled outside any run, so it can use only what the manifests define."""
     variables, tasks, known = authored(definition), definition["tasks"], _outside_runs(definition)
-    for name, sensor in definition["sensors"].items():
+    for name, sensor in parameters.connected(definition, "sensors").items():
         if "task_id" in sensor and not order.declared_task(sensor["task_id"], tasks):
             message = f"sensor '{name}' starts unknown task '{sensor['task_id']}'."
             yield ("sensors", name, "task_id"), message + near(sensor["task_id"], tasks)

@@ -57,8 +57,12 @@ def perform(url: str, base: str, statements: list[Statement]) -> Rows | TooManyR
 
 def _outcome(cursor: Any, output: Rows | TooManyRows | None) -> str:
     if cursor.description:
-        return f"returned {len(output)} row(s)" if isinstance(output, list) else f"returned {output}"
-    return f"changed {cursor.rowcount} row(s)" if cursor.rowcount >= 0 else "done"
+        return f"returned {_counted(len(output))}" if isinstance(output, list) else f"returned {output}"
+    return f"changed {_counted(cursor.rowcount)}" if cursor.rowcount >= 0 else "done"
+
+
+def _counted(count: int) -> str:
+    return "1 row" if count == 1 else f"{count} rows"
 
 
 def _rows(cursor: Any) -> Rows | TooManyRows:

@@ -18,7 +18,6 @@ from piply.operations import (
 )
 from piply.operations.pipelines import PipelineDetail, PipelineSummary
 from piply.operations.project import Project
-from piply.plan import parameters
 from piply.plan.drawing import figure
 from piply.web import charts, paging
 from piply.web.links import url
@@ -64,6 +63,7 @@ def show(project: Project, pipeline_id: str, task: str = "", fold: bool = True) 
         is_current = pipeline["pruned_at"] is None
         nodes = graphs.nodes_of(project, pipeline_id, pruned_too=True)
         trend = trends.recent(project, [pipeline_id], 48)[pipeline_id]
+        variables = resources.variables(project, pipeline_id) if is_current else []
         shown = {
             "activity": describing.activity(project, pipeline),
             "state": state_of(pipeline, trends.standings(project)),
@@ -71,7 +71,7 @@ def show(project: Project, pipeline_id: str, task: str = "", fold: bool = True) 
             "upcoming": schedules.upcoming(project, pipeline_id, count=3) if pipeline["next_fire"] else [],
             "missed": schedules.missed(project, pipeline_id, 3),
             "sensors": sensors.search(project, pipeline_id) if is_current else [],
-            "variables": resources.variables(project, pipeline_id) if is_current else [],
+            "variables": variables,
             "events": events.search(project, f"pipeline/{pipeline_id}", limit=5),
         }
     node = next((node for node in nodes if task in (node.id, node.template_id)), None)
@@ -92,7 +92,7 @@ def show(project: Project, pipeline_id: str, task: str = "", fold: bool = True) 
         "median": median(durations) if durations else None,
         "manifest": _manifest(pipeline["definition"]),
         "tasks_left_out": max(0, len(tasks) - _MOST_TASKS_IN_MANIFEST),
-        "commands": _commands(pipeline) if is_current else [],
+        "commands": _commands(pipeline, variables) if is_current else [],
     }
 
 
@@ -102,8 +102,8 @@ def _manifest(definition: dict[str, Any]) -> dict[str, Any]:
     return rest | {"tasks": dict(islice(definition["tasks"].items(), _MOST_TASKS_IN_MANIFEST))}
 
 
-def _commands(pipeline: PipelineDetail) -> list[str]:
-    required = sorted(parameters.required(pipeline["definition"]))
+def _commands(pipeline: PipelineDetail, variables: list[resources.Variable]) -> list[str]:
+    required = sorted({variable["name"] for variable in variables if variable["value"] is None})
     asked = (word for name in required for word in ("--param", f"{name}=VALUE"))
     switch = "resume" if pipeline["paused"] else "pause"
     return [shell("run", pipeline["id"], *asked), shell(switch, pipeline["id"])]
