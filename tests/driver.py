@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -67,9 +68,24 @@ def own_imports(folder):
                 del sys.modules[name]
 
 
+def ps(pid, column):
+    listing = ["ps", "-ww", "-o", f"{column}=", "-p", str(pid)]
+    return subprocess.run(listing, capture_output=True, text=True).stdout
+
+
 def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return bool(state.strip()) and not state.strip().startswith("Z")
+    return ps(pid, "stat").strip()[:1] not in ("", "Z")
+
+
+def suspend(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+
+
+def git(folder, *arguments):
+    identity = ("-c", "user.name=Ada", "-c", "user.email=ada@example.com", "-c", "commit.gpgSign=false")
+    command = [program("git"), "-C", folder, *identity, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
 def manifest(name, kind="Pipeline", labels=None, **spec):
@@ -209,3 +225,7 @@ class Piply:
 
 def by_task(run):
     return {**run, "tasks": {task["id"]: task for task in run["tasks"]}}
+
+
+def statuses(run):
+    return {name: task["status"] for name, task in run["tasks"].items()}

@@ -1,9 +1,7 @@
 """Small manifests, and what the tests ask of a project."""
 
-import subprocess
-
 from piply.store import pipelines
-from tests.driver import manifest, program, shell
+from tests.driver import git, manifest, shell
 
 
 def pipeline(name, command="true", **spec):
@@ -30,12 +28,6 @@ def changes(result):
 def recorded(piply):
     project = piply.project()
     return pipelines.names(project.db)
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=Ada", "-c", "user.email=ada@example.com", "-c", "commit.gpgSign=false")
-    command = [program("git"), "-C", folder, *identity, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
 def commit(folder, subject):

@@ -5,8 +5,8 @@ from piply.operations.applying.proposal import Options
 from piply.operations.applying.snapshot import read_text
 from piply.operations.diff import diff_snapshot
 from piply.plan.redact import redact
-from tests.apply.projects import commit, deployment, git, pipeline, template
-from tests.driver import manifest, shell
+from tests.apply.projects import commit, deployment, pipeline, template
+from tests.driver import git, manifest, shell
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from tests.driver import by_task, eventually, gate, is_alive, manifest, shell
+from tests.recovery.running import start_flow
 
 TWO_STEPS = {
     "long": shell(f"echo x >> starts; echo before; {gate('long')}; echo after"),
@@ -14,17 +15,11 @@ TWO_STEPS = {
 }
 
 
-def start_run(piply, name="flow"):
-    controller = piply.start()
-    run_id = controller.post(f"/api/pipelines/{name}/run")["id"]
-    return controller, run_id, piply.reached("long")
-
-
 @pytest.mark.parametrize("owner", ["controller", "command"])
 @pytest.mark.parametrize("ends_unattended", [True, False])
 def test_a_killed_owner_costs_nothing(piply, owner, ends_unattended):
     piply.apply(manifest("flow", tasks=TWO_STEPS))
-    process = start_run(piply)[0].process if owner == "controller" else piply.spawn("run", "flow")
+    process = start_flow(piply)[0].process if owner == "controller" else piply.spawn("run", "flow")
     pid = piply.reached("long")
 
     process.kill()
@@ -119,7 +114,7 @@ def test_a_dead_supervisor_interrupts_its_tasks_and_frees_their_slots(piply, own
         manifest("all", "Workspace", pools={"one": 1}),
         manifest("flow", retry={"attempts": 1}, tasks={"long": task}),
     )
-    controller, run_id, pid = start_run(piply)
+    controller, run_id, pid = start_flow(piply)
 
     if owner_too:
         controller.kill()
@@ -135,7 +130,7 @@ def test_a_dead_supervisor_interrupts_its_tasks_and_frees_their_slots(piply, own
 
 def test_stop_leaves_tasks_running_and_can_still_cancel_them(piply):
     piply.apply(manifest("flow", tasks=TWO_STEPS))
-    controller, _, pid = start_run(piply)
+    controller, _, pid = start_flow(piply)
 
     assert "1 task is still running" in piply("stop").stdout
 
@@ -152,7 +147,7 @@ def test_stop_leaves_tasks_running_and_can_still_cancel_them(piply):
 @pytest.mark.parametrize(("flag", "status"), [("--drain", "failed"), ("--cancel", "cancelled")])
 def test_stop_can_wait_for_runs_or_end_them(piply, flag, status):
     piply.apply(manifest("flow", tasks=TWO_STEPS))
-    controller, _, pid = start_run(piply)
+    controller, _, pid = start_flow(piply)
     controller.post("/api/pipelines/flow/run")
 
     stop = piply.spawn("stop", flag)

@@ -13,7 +13,18 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from piply.store import settings
-from tests.driver import as_ordinary_user, by_task, eventually, gate, is_alive, manifest, shell, under
+from tests.driver import (
+    as_ordinary_user,
+    by_task,
+    eventually,
+    gate,
+    is_alive,
+    manifest,
+    shell,
+    suspend,
+    under,
+)
+from tests.recovery.running import start_flow
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux sets another process's limits")
 
@@ -36,18 +47,6 @@ def limited(pids, which, soft):
 def sql(piply, script):
     with closing(sqlite3.connect(piply.state / "state.db", timeout=60)) as db:
         db.executescript(script)
-
-
-def suspend(process):
-    process.send_signal(signal.SIGSTOP)
-    os.waitpid(process.pid, os.WUNTRACED)
-
-
-def running_flow(piply):
-    controller = piply.start()
-    controller.post("/api/pipelines/flow/run")
-    piply.reached("long")
-    return controller
 
 
 @pytest.fixture
@@ -78,7 +77,7 @@ def full_disk(piply):
 @on_linux
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_full_disk_delays_the_record_of_a_task_and_loses_none_of_it(piply, full_disk, flow, restarts):
-    controller = running_flow(piply)
+    controller, *_ = start_flow(piply)
 
     with full_disk(controller.process.pid, int(piply.read("supervisor"))) as hindered:
         piply.write("long.open", "")
@@ -192,7 +191,7 @@ def test_a_damaged_database_is_named_left_alone_and_can_be_restored(piply, flow,
 
 
 def test_a_state_from_a_newer_piply_is_left_untouched_even_by_a_running_controller(piply, flow):
-    controller = running_flow(piply)
+    controller, *_ = start_flow(piply)
     known = (project := piply.project()).db.value("PRAGMA user_version")
     project.close()
 
@@ -284,7 +283,7 @@ def test_too_few_descriptors_fail_a_command_or_its_tasks_in_plain_words(piply):
 @on_linux
 @pytest.mark.parametrize("supervisor_dies", [False, True])
 def test_a_controller_that_runs_out_of_descriptors_carries_on_later(piply, flow, supervisor_dies):
-    controller = running_flow(piply)
+    controller, *_ = start_flow(piply)
 
     with limited([controller.process.pid], resource.RLIMIT_NOFILE, 3):
         piply.write("long.open", "")
@@ -326,7 +325,7 @@ def test_commands_that_race_to_create_the_state_all_succeed(piply):
 
 
 def test_a_suspended_controller_is_named_by_what_waits_for_it(piply, flow):
-    controller = running_flow(piply)
+    controller, *_ = start_flow(piply)
     project = piply.project()
     with project.db.transaction():  # so that it is not stopped in the middle of a write
         suspend(controller.process)
@@ -370,7 +369,7 @@ def test_a_suspended_writer_holds_up_no_one_or_is_named(piply, flow, how):
 
 
 def test_a_suspended_supervisor_only_delays_its_tasks(piply, flow):
-    controller = running_flow(piply)
+    controller, *_ = start_flow(piply)
     supervisor = int(piply.read("supervisor"))
 
     os.kill(supervisor, signal.SIGSTOP)

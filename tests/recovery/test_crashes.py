@@ -13,18 +13,12 @@ from collections import Counter
 from contextlib import suppress
 
 from piply.operations import status
-from tests.driver import eventually, is_alive
+from tests.driver import eventually, is_alive, ps
 from tests.recovery.audit import Audit, attempts
 from tests.recovery.workload import Workload
 
 KILLS = int(os.environ.get("SOAK_KILLS", "8"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
-
-
-def ps(pid, column):
-    return subprocess.run(
-        ["ps", "-ww", "-o", f"{column}=", "-p", str(pid)], capture_output=True, text=True
-    ).stdout
 
 
 class Saboteur:

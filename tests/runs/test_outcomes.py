@@ -4,11 +4,7 @@ import signal
 
 import pytest
 
-from tests.driver import eventually, gate, is_alive, manifest, shell
-
-
-def statuses(run):
-    return {name: task["status"] for name, task in run["tasks"].items()}
+from tests.driver import eventually, gate, is_alive, manifest, shell, statuses
 
 
 def test_upstream_failure_rules(piply):

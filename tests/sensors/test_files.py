@@ -11,7 +11,7 @@ from piply.operations import pauses
 from piply.sensors.globs import Globs
 from piply.sensors.settling import Settling
 from piply.store.sensors import Stamp
-from tests.driver import eventually, manifest, shell
+from tests.driver import eventually, manifest, shell, suspend
 
 INBOX = {"type": "file_sensor", "path": "inbox"}
 EACH = "echo {sensor_file}"
@@ -54,8 +54,7 @@ def test_a_file_whose_event_the_kernel_dropped_does_not_wait_for_the_interval(pi
     controller = piply.start()
     eventually(lambda: controller.get("/api/sensors")[0]["status"] == "watching")
 
-    controller.process.send_signal(signal.SIGSTOP)
-    os.waitpid(controller.process.pid, os.WUNTRACED)
+    suspend(controller.process)
     names = [piply.write("inbox/noise", ""), piply.root / "inbox/more noise"]
     for _ in range(_queued_events() // 2 + 1):  # a rename is two events
         os.rename(*names)
@@ -208,3 +207,4 @@ def test_a_sql_file_that_names_the_file_gets_a_run_for_each(piply, watching, dro
     sensor = {**INBOX, "settle": "50ms", "ignore_existing": False}
     piply.apply(manifest("job", sensors={"s": sensor}, tasks={"load": load}))
     assert sorted(watching.start().names(1)) == [["new.csv"], ["old.csv"]]
+    assert ".csv" in piply("describe", "run/job").stdout.partition("sensor_file_name=")[2]

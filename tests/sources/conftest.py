@@ -1,5 +1,4 @@
 import os
-import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -7,7 +6,7 @@ import pytest
 from piply.controller import folder_source
 from piply.operations import sources
 from piply.store import events, pipelines, revisions
-from tests.driver import eventually, program
+from tests.driver import eventually, git
 
 
 class Followed:
@@ -91,10 +90,7 @@ class Repository:
         self("init", "-b", "main")
 
     def __call__(self, *arguments):
-        command = [program("git"), "-c", "user.name=Ada", "-c", "user.email=ada@example.com", *arguments]
-        return subprocess.run(
-            command, cwd=self.path, check=True, capture_output=True, text=True
-        ).stdout.strip()
+        return git(self.path, *arguments)
 
     def commit(self, files, message="Change", *options):
         """Write files (None deletes one), and return the new commit's hash."""

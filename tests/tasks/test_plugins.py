@@ -1,10 +1,10 @@
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
 from tests.driver import manifest, shell
+from tests.tasks.wheels import tiny_wheel
 
 SOURCE = """
 from pydantic import BaseModel
@@ -35,13 +35,7 @@ ENTRY_POINTS = "[piply.tasks]\nrepeat = tiny:Repeat\n[piply.secrets]\nmirror = t
 
 @pytest.fixture(autouse=True)
 def _installed(piply, tmp_path):
-    file = tmp_path / "tiny-1-py3-none-any.whl"
-    with zipfile.ZipFile(file, "w") as wheel:
-        wheel.writestr("tiny.py", SOURCE)
-        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
-        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr("tiny-1.dist-info/entry_points.txt", ENTRY_POINTS)
-        wheel.writestr("tiny-1.dist-info/RECORD", "")
+    file = tiny_wheel(tmp_path, SOURCE, entry_points=ENTRY_POINTS)
     install = ["pip", "install", "--offline", "--no-cache", f"--python={sys.executable}", "--target=site"]
     subprocess.run(
         [sys.executable, "-m", "uv", *install, file], cwd=tmp_path, check=True, capture_output=True

@@ -1,12 +1,12 @@
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
 from piply.store.folder import StateFolder
 from piply.tasks.environments import problems
 from tests.driver import shell
+from tests.tasks.wheels import tiny_wheel
 
 WHERE = (
     "import sys\nprefix = lambda: sys.prefix\n\ndef version():\n    import tiny\n    return tiny.VERSION\n"
@@ -19,12 +19,7 @@ def wheels(piply, tmp_path):
     folder = tmp_path / "wheels"
     folder.mkdir()
     for version in (1, 2):
-        with zipfile.ZipFile(folder / f"tiny-{version}-py3-none-any.whl", "w") as wheel:
-            info = f"tiny-{version}.dist-info"
-            wheel.writestr("tiny.py", f"VERSION = {version}\n")
-            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\n")
-            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-            wheel.writestr(f"{info}/RECORD", "")
+        tiny_wheel(folder, f"VERSION = {version}\n", version)
     piply.env |= {"UV_FIND_LINKS": str(folder), "UV_OFFLINE": "1", "UV_CACHE_DIR": str(tmp_path / "cache")}
     piply.write("where.py", WHERE)
     return folder
