@@ -1,5 +1,6 @@
 """What keeps piply fast, guarded by counting: modules, commits, SQLite's steps, descriptors and processes."""
 
+import gc
 import re
 from importlib import import_module
 from inspect import signature
@@ -31,18 +32,40 @@ def test_everyday_commands_import_no_heavy_library(piply):
         assert 0 < sum(name.startswith("piply") for name in modules) <= budget, command
 
 
-def test_a_task_costs_one_commit(piply):
+@pytest.fixture
+def project(piply):
+    """Its pipeline `long` has 50 tasks more than `short`."""
     piply.apply(manifest("short", **work.chain(10)), manifest("long", **work.chain(60)))
-    project = piply.project()
+    return piply.project()
 
+
+def _run_here(project, name):
+    family = Family([launch.run(project, name)["id"]], lambda *place: runs.progress(project, *place))
+    *_, last = StandIn(project).follow(family)
+    assert last["run"]["status"] == "success"
+
+
+def test_a_task_leaves_nothing_for_the_collector(project):
+    def garbage(name):
+        gc.collect()
+        gc.disable()
+        try:
+            _run_here(project, name)
+            return gc.collect()
+        finally:
+            gc.enable()
+
+    garbage("short")  # imports make some
+    assert garbage("long") - garbage("short") < 50
+
+
+def test_a_task_costs_one_commit(project):
     def commits(name):
-        family = Family([launch.run(project, name)["id"]], lambda *place: runs.progress(project, *place))
         written = []
         project.db.connection.set_trace_callback(
             lambda sql: sql == "COMMIT" and written.append(project.db.connection.total_changes)
         )
-        *_, last = StandIn(project).follow(family)
-        assert last["run"]["status"] == "success"
+        _run_here(project, name)
         return len(set(written))  # a commit that changed nothing does not touch the disk
 
     assert commits("long") - commits("short") == 50
