@@ -67,6 +67,8 @@ def nearest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | Non
 
     by_folded = {name.casefold(): name for name in known}
     near = get_close_matches(word.casefold(), by_folded, n=1, cutoff=likeness)
+    if not near and len(word) == 3:  # two swapped letters leave too little for difflib
+        near = [name for name in by_folded if len(name) == 3 and sorted(name) == sorted(word.casefold())]
     return by_folded[near[0]] if near else None
 
 

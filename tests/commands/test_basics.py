@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import subprocess
+import termios
 
 import pytest
 
@@ -20,6 +21,55 @@ def test_init_writes_a_project_that_works_and_never_overwrites(piply):
     assert "2 orders worth 30" in piply("logs", "extract_flow").stdout
     assert piply("apply", "-f", "manifests/").stdout == "pipeline/extract_flow unchanged\n"
     assert "nothing was written" in piply("init", exit=1).stderr
+
+
+def test_printed_names_can_be_passed_back(piply):
+    piply("init")
+    pipeline = piply("list", "-o", "name").stdout.strip()
+    run = piply("run", pipeline, "-p", "orders=2", "-o", "name").stdout.strip()
+
+    assert piply("runs", pipeline, "-o", "name").stdout == f"{run}\n"
+    assert "2 orders" in piply("logs", run).stdout
+    assert "run_results.json" in piply("artifacts", run).stdout
+    assert re.search(r"^Took: +[\d.]+m?s$", piply("describe", run).stdout, re.MULTILINE)
+    assert "every 15m" in piply("describe", "extract_flow").stdout
+
+
+def test_habits_from_other_tools_get_advice(piply):
+    crons = {"a": "@reboot", "b": "CRON_TZ=UTC 0 1 * * *", "c": "0 1 * * * /bin/load"}
+    text = "".join(manifest(name, schedule=cron, tasks={"t": shell("true")}) for name, cron in crons.items())
+    text += manifest("d", tasks={"t": shell("true", needs="u", retry=2)})
+
+    errors = piply("validate", "-f", "-", input=text, exit=1).stderr
+
+    for advice in ("systemd", "goes in `timezone`", "goes in a task", "'depends_on'?", "keys are attempts"):
+        assert advice in errors
+
+
+def test_a_controller_says_when_it_deploys_nothing(piply):
+    piply.write("m/a.yaml", "kind: [")
+    try:
+        assert "m/a.yaml:" in piply("start", "-f", "m", "--detach", "--only", "controller").stderr
+        piply("stop")
+        assert "No longer following m" in piply("start", "--detach", "--only", "controller").stderr
+        assert "without -f or --git" in piply("status").stdout
+    finally:
+        piply("stop")
+
+
+def test_a_table_keeps_within_the_terminal(piply):
+    piply.apply(manifest("flow", tasks={"t": shell("true")}))
+    piply("pause", "flow", "--reason", "word " * 40)
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+
+    piply.spawn("events", stdout=theirs).wait()
+
+    shown = os.read(ours, 1 << 16).decode()
+    os.close(ours)
+    os.close(theirs)
+    assert shown.count("word") == 40
+    assert max(map(len, shown.splitlines())) <= 80
 
 
 def test_a_broken_config_blocks_only_what_applies_it(piply):
@@ -47,6 +97,14 @@ def test_detached_controller_starts_answers_and_stops(piply):
     [
         (["--version"], 0, __version__),
         (["rnus"], 2, "Did you mean 'runs'"),
+        (["rnu"], 2, "Did you mean 'run'"),
+        (["help"], 2, "Did you mean '--help'"),
+        (["apply", "manifests"], 2, "Did you mean -f PATH?"),
+        (["run", "flow", "day=1"], 2, "Did you mean --param"),
+        (["run", "flow", "-c", "piply.yaml", "--server", "127.0.0.1:1"], 2, "not sent to a server"),
+        (["logs", "flow"], 1, "has no runs yet"),
+        (["wait", "--for", "commit=HEAD"], 2, "commit=SHA"),
+        (["explain", "tasks.retry"], 0, "backoff"),
         (["run", "folw"], 1, "Did you mean 'flow'"),
         (["run", "flow"], 1, "--param day="),
         (["run", "flow", "--param", "day"], 2, "NAME=VALUE"),

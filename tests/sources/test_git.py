@@ -207,7 +207,7 @@ def test_a_rollback_brings_back_the_scripts_of_its_commit(track, origin, piply):
     source = track()
     origin.commit({"job.sh": "two", **says("true", "b")})
     source.run_for(INTERVAL)
-    assert "which the controller watches" in piply("rollback", exit=1).stderr
+    assert "Push a `git revert`" in piply("rollback", exit=1).stderr
     assert piply.output(piply.run("a"), "only") == "two"
     source.close()
     assert "pipeline/b pruned" in piply("rollback").stdout

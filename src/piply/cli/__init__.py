@@ -60,6 +60,19 @@ COMMANDS = {
     },
 }
 _PLACES = {name: place for section in COMMANDS.values() for name, (place, _) in section.items()}
+_ELSEWHERE = {
+    "help": "--help",
+    "version": "--version",
+    "ls": "list",
+    "ui": "start",
+    "serve": "start",
+    "trigger": "run",
+    "unpause": "resume",
+    "suspend": "pause",
+}
+"""What other tools call it."""
+_FLAGS = {"paths": "-f PATH", "params": "--param NAME=VALUE", "task_id": "--task TASK"}
+"""Options that people give as arguments."""
 
 
 class _LazyGroup(click.Group):
@@ -70,10 +83,21 @@ class _LazyGroup(click.Group):
         if cmd_name not in _PLACES:
             if ctx.resilient_parsing:
                 return None
-            ctx.fail(f"No such command '{cmd_name}'.{did_you_mean(cmd_name, _PLACES)}")
+            hint = did_you_mean(_ELSEWHERE.get(cmd_name, cmd_name), [*_PLACES, "--help", "--version"])
+            ctx.fail(f"No such command '{cmd_name}'.{hint}")
         module, attribute = _PLACES[cmd_name].split(".")
         command: click.Command = getattr(importlib.import_module(f"piply.cli.{module}"), attribute)
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if not (error.ctx and error.message.startswith("Got unexpected extra")):
+                raise
+            options = (each.name for each in error.ctx.command.params if isinstance(each, click.Option))
+            hint = "".join(f". Did you mean {_FLAGS[name]}?" for name in options if name in _FLAGS)
+            raise click.UsageError(error.message + hint, error.ctx) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():

@@ -19,6 +19,8 @@ from piply.errors import PiplyError
 from piply.manifest.units import parse_duration
 from piply.operations import control, status
 from piply.operations.project import Project
+from piply.operations.sources import SourceStatus
+from piply.operations.sources import search as search_sources
 
 if TYPE_CHECKING:
     from piply.api.server import Server
@@ -30,10 +32,12 @@ _DETACHED = "PIPLY_DETACHED"
 @click.command()
 @paths_option
 @click.option("--git", "url", metavar="URL", help="A repository to deploy from.")
-@click.option("--ref", default="main", show_default=True, help="Its branch, tag or commit.")
-@click.option("--path", default=".", show_default=True, help="Where its manifests are.")
-@click.option("--interval", default="30s", show_default=True, help="How often to fetch.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--ref", metavar="REF", default="main", show_default=True, help="Its branch, tag or commit.")
+@click.option("--path", metavar="PATH", default=".", show_default=True, help="Where its manifests are.")
+@click.option("--interval", metavar="TIME", default="30s", show_default=True, help="How often to fetch.")
+@click.option(
+    "--host", metavar="HOST", default="127.0.0.1", show_default=True, help="The address to listen on."
+)
 @click.option(
     "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one."
 )
@@ -66,8 +70,10 @@ def start(
         raise click.UsageError(f"{given} goes with the controller, not with --only api.")
     if only == "controller" and (given := _given("host", "port")):
         raise click.UsageError(f"{given} goes with the API, not with --only controller.")
+    followed = search_sources(project)
     if detach and not os.environ.pop(_DETACHED, None):
         _detach(project)
+        _tell_of_sources(project, followed, errors=True)
         return
     log_to_stderr()
     if only == "api":
@@ -79,6 +85,7 @@ def start(
         server = None if only else Server(project, host, port, loops=controller.loops)
         controller.url = server.url if server else None
         take_up(project, sources)
+        _tell_of_sources(project, followed)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: controller.stop())
         gc.set_threshold(5_000, 10, 10)
@@ -86,6 +93,19 @@ def start(
             controller.run()
     if left := _left_running(control.tasks_running(project)):
         note(left)
+
+
+def _tell_of_sources(project: Project, before: list[SourceStatus], *, errors: bool = False) -> None:
+    """A controller that runs, yet deploys nothing, is easy to take for one that works."""
+    now = {source["name"]: source for source in search_sources(project)}
+    has_git = any(source["kind"] == "git" for source in now.values())  # it takes an earlier one's place
+    dropped = [each["name"] for each in before if not (has_git and each["kind"] == "git")]
+    for name in (name for name in dropped if name not in now):
+        note(f"No longer following {name}: what it declared still runs, and changes to it are not applied.")
+    if not (now or before):
+        note("Nothing is watched: give -f or --git, or use `piply apply`.")
+    for name in (name for name in now if errors and now[name]["error"]):
+        note(f"The last attempt to apply {name} failed:\n{now[name]['error']}")
 
 
 def log_to_stderr() -> None:

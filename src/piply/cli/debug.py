@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from piply.cli.target import Target, with_target
+from piply.cli.target import Target, run_argument, with_target
 from piply.operations import debugging
 from piply.store import pipelines
 
@@ -75,7 +75,7 @@ def _interrupt(pid: int) -> None:
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @click.argument("task_id", metavar="TASK")
 @with_target()
 def debug(target: Target, run_id: str, task_id: str) -> None:

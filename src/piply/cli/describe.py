@@ -11,8 +11,10 @@ from piply.cli.kinds import kind_and_name
 from piply.cli.output import Columns, output_option, plain, print_data, print_table, relative, span
 from piply.cli.target import Target, with_target
 from piply.operations import describing, runs
+from piply.operations.times import epoch, iso
 
 _KINDS = ("pipeline", "deployment", "template", "workspace", "sensor", "run")
+_TITLES = {"id": "ID", "pipeline_id": "Pipeline", "tenant_id": "Tenant", "duration_s": "Took"}
 _EMPTY: tuple[object, ...] = (None, "", [], {})
 
 
@@ -46,6 +48,8 @@ _TABLES: dict[str, Columns[Any]] = {
 def describe(target: Target, kind: str, name: str | None, output: str | None) -> None:
     """Show a resource or a run in full: its conditions, values, events, and why it is not running."""
     found: Any
+    if not name and "/" not in kind and kind.lower().removesuffix("s") not in _KINDS:
+        kind = f"pipeline/{kind}"
     found, name = kind_and_name(kind, name, _KINDS)
     if name is None:
         raise click.UsageError(f"Name one, as in {found}/NAME. `piply get {found}s` lists them.")
@@ -57,30 +61,38 @@ def describe(target: Target, kind: str, name: str | None, output: str | None) ->
 
 def _print_facts(facts: Mapping[str, Any]) -> None:
     titles = {
-        name: f"{name.replace('_', ' ').capitalize()}:"
+        name: f"{_TITLES.get(name) or name.replace('_', ' ').capitalize()}:"
         for name, value in facts.items()
         if value not in _EMPTY
     }
     width = max(map(len, titles.values())) + 2
     for name in [name for name in titles if name not in _TABLES]:
-        click.echo(f"{titles[name]:<{width}}{plain(_one_line(facts[name]))}")
+        click.echo(f"{titles[name]:<{width}}{plain(_fact(name, facts[name]))}")
     for name in [name for name in titles if name in _TABLES]:
         click.secho(f"\n{titles[name]}", bold=True)
         print_table(facts[name], _TABLES[name], indent="  ")
 
 
+def _fact(name: str, value: Any) -> object:
+    if name == "duration_s":
+        return span(value)
+    if name.endswith(("_at", "_time", "_fire")):
+        return f"{iso(int(epoch(value)))} ({relative(value)})"
+    return _one_line(value)
+
+
 def _one_line(value: object) -> object:
     if isinstance(value, dict):
-        return ", ".join(f"{key}={item}" for key, item in value.items())
-    return ", ".join(value) if isinstance(value, list) else value
+        return ", ".join(f"{key}={_one_line(item)}" for key, item in value.items())
+    return ", ".join(map(str, value)) if isinstance(value, list) else value
 
 
 @click.command()
-@click.argument("path", metavar="FIELD.PATH")
+@click.argument("path", metavar="[FIELD.PATH]", default="pipeline.spec")
 @output_option
 @with_target()
 def explain(_: Target, path: str, output: str | None) -> None:
-    """Document a manifest key, such as pipeline.spec.tasks.retry."""
+    """Document a manifest key, such as tasks.retry or workspace.secrets."""
     from piply.manifest.explain import explain
 
     found = explain(path)

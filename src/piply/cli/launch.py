@@ -1,6 +1,7 @@
 """`run`, `retry` and `cancel`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -8,9 +9,10 @@ import click
 from piply.cli.debug import debugger_for
 from piply.cli.follow import follow, verdict
 from piply.cli.output import note, output_option, print_data
-from piply.cli.target import Target, pipeline_argument, selection_options, with_target
+from piply.cli.target import Target, pipeline_argument, run_argument, selection_options, with_target
 from piply.operations import launch, runs
 from piply.operations.following import Family, StandIn
+from piply.operations.interruptions import Interruptions
 from piply.operations.runs import RunSummary
 
 Command = Callable[..., Any]
@@ -29,6 +31,7 @@ def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, 
 
 def value_options(command: Command) -> Command:
     command = click.option(
+        "-p",
         "--param",
         "params",
         multiple=True,
@@ -70,7 +73,7 @@ debug_option = click.option(
 
 def see_through(
     target: Target,
-    queued: RunSummary,
+    queue: Callable[[], RunSummary],
     *,
     wait: bool,
     output: str | None,
@@ -78,9 +81,15 @@ def see_through(
     between: Callable[[], None] | None = None,
 ) -> None:
     if wait:
-        follow(target, [queued["id"]], output, logs=logs, between=between)
-    elif not print_data(queued, output):
-        click.echo(f"run/{queued['id']}" if output == "name" else verdict(queued))
+        with Interruptions() as interruptions:
+            follow(target, [queue()["id"]], interruptions, output, logs=logs, between=between)
+    else:
+        _print_run(queue(), output)
+
+
+def _print_run(run: RunSummary, output: str | None) -> None:
+    if not print_data(run, output):
+        click.echo(f"run/{run['id']}" if output == "name" else verdict(run))
 
 
 @click.command()
@@ -105,12 +114,12 @@ def run(
     """Run a pipeline now, with or without a controller. Ctrl-C cancels."""
     target.apply_config()
     with debugger_for(target, name, debug, wait=waiting["wait"]) as (wish, between):
-        queued = target.call(launch.run, name, params, tenant, wish, select, exclude, force)
-        see_through(target, queued, between=between, **waiting)
+        queue = partial(target.call, launch.run, name, params, tenant, wish, select, exclude, force)
+        see_through(target, queue, between=between, **waiting)
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @mode_option
 @latest_option
 @waiting_options
@@ -125,14 +134,18 @@ def retry_run(
 ) -> None:
     if latest:
         target.apply_config()
-    queued = target.call(launch.retry, run_id, mode, task_id, latest)
-    if queued["outdated"]:
-        note("The pipeline has changed since. This try keeps the old definition; --latest takes the new.")
-    see_through(target, queued, **waiting)
+
+    def queue() -> RunSummary:
+        queued = target.call(launch.retry, run_id, mode, task_id, latest)
+        if queued["outdated"]:
+            note("The pipeline has changed since. This try keeps the old definition; --latest takes the new.")
+        return queued
+
+    see_through(target, queue, **waiting)
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @output_option
 @with_target()
 def cancel(target: Target, run_id: str, output: str | None) -> None:
@@ -142,4 +155,4 @@ def cancel(target: Target, run_id: str, output: str | None) -> None:
         [run_id], lambda each, cursor: {**target.call(runs.progress, each, cursor), "followers": []}
     )
     *_, last = StandIn(None if target.server else target.project, reach="named").follow(family)
-    see_through(target, last["run"], wait=False, output=output, logs=False)
+    _print_run(last["run"], output)

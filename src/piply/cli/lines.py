@@ -48,6 +48,7 @@ class Lines:
 
     def _tell_of_run(self, run: RunSummary) -> None:
         cause = f" (try {run['try_number']})" if run["retry_of"] else ""
+        cause += f" for {run['scheduled_for']}" if run["scheduled_for"] else ""
         line = f"Run {run['id']} of {click.style(plain(run['pipeline_id']), bold=True)}{cause}"
         if (run["reason"] or "").startswith("waiting") and not run["ended_at"]:
             line += f" is {plain(run['reason'])}"

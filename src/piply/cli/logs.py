@@ -8,14 +8,14 @@ from typing import Any
 import click
 
 from piply.cli.output import output_option, plain, print_data
-from piply.cli.target import Target, with_target
+from piply.cli.target import Target, run_argument, with_target
 from piply.operations.logs import LogChunk, LogPage, read
 
 _FOLLOW_INTERVAL = 0.1
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @click.option("--task", "task_id", metavar="TASK", help="Only this task, as it printed it.")
 @click.option("--attempt", type=click.IntRange(min=1), help="Only this attempt.")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")

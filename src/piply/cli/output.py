@@ -1,6 +1,8 @@
 """Results on standard output: tables for people, JSON and YAML for programs."""
 
 import json
+import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -15,6 +17,8 @@ Columns = Mapping[str, Callable[[Item], object]]
 
 ROWS = "rows"
 """The format of a table that goes on under an earlier heading."""
+
+_NARROWEST = 30
 
 COLOURS = {
     "success": "green",
@@ -81,6 +85,8 @@ def print_table(
 ) -> None:
     rows = [list(columns), *([plain(cell(item)) for cell in columns.values()] for item in items)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if sys.stdout.isatty():
+        _fold_last_column(rows, widths, len(indent))
     lines = (
         "   ".join(
             coloured(text) + " " * (width - len(text)) for text, width in zip(row, widths, strict=True)
@@ -88,6 +94,20 @@ def print_table(
         for row in rows[0 if heading else 1 :]
     )
     click.echo("\n".join(indent + line.rstrip() for line in lines))
+
+
+def _fold_last_column(rows: list[list[str]], widths: list[int], indent: int) -> None:
+    """Long text goes on under its column, or under its row where that is narrow."""
+    import textwrap
+
+    edge = os.get_terminal_size(sys.stdout.fileno()).columns
+    start = indent + sum(widths[:-1]) + 3 * len(widths[:-1])
+    margin = start if edge - start >= _NARROWEST else indent + 4
+    for row in rows[1:]:
+        # A single word, such as a path, stays whole for copying.
+        if edge > _NARROWEST and " " in row[-1] and start + len(row[-1]) > edge:
+            lines = textwrap.wrap(row[-1], edge - margin, break_long_words=False, break_on_hyphens=False)
+            row[-1] = f"\n{'':{margin}}".join(lines if margin == start else ["", *lines])
 
 
 def plain(value: Any) -> str:

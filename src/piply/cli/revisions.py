@@ -31,7 +31,9 @@ def history(target: Target, revision: int | None, limit: int, output: str | None
         columns={
             "REVISION": lambda each: each["number"],
             "APPLIED": lambda each: relative(each["time"]),
-            "AUTHOR": lambda each: each["author"],
+            "AUTHOR": lambda each: (
+                (each["source"].startswith("git:") and each["commit_author"]) or each["author"]
+            ),
             "SOURCE": lambda each: each["source"],
             "CHANGES": lambda each: each["summary"],
             "COMMIT": lambda each: each["commit"] and f"{each['commit'][:12]} {each['commit_subject']}",
@@ -47,7 +49,9 @@ def _print_revision(revision: RevisionDetail, output: str | None) -> None:
     click.echo(plain("Revision {number}, {time}, by {author} ({source})".format_map(revision)))
     if revision["commit"]:
         click.echo(plain("Commit {commit}, by {commit_author}: {commit_subject}".format_map(revision)))
-    click.echo("\n" + effects.as_text(revision["changes"]))
+    click.echo(
+        "\n" + (effects.as_text(revision["changes"]) if revision["changes"] else "No manifest changed.")
+    )
 
 
 @click.command()

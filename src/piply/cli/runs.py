@@ -30,7 +30,8 @@ def runs(
     output: str | None,
 ) -> None:
     """List runs, newest first."""
-    print_runs(target.call(search, name or pipeline, status, tenant, selector, limit=limit), output)
+    name = (name or pipeline or "").removeprefix("pipeline/") or None
+    print_runs(target.call(search, name, status, tenant, selector, limit=limit), output)
 
 
 def print_runs(found: list[RunSummary], output: str | None) -> None:

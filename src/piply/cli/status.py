@@ -38,6 +38,8 @@ def _facts(found: Status) -> Iterator[tuple[str, str]]:
     yield "State", f"{found['state']}, at revision {found['revision']}"
     for source in found["sources"]:
         yield "Source", _source(source)
+    if found["controller"]["started_at"] and found["controller"]["running"] and not found["sources"]:
+        yield "Source", "none: the controller was started without -f or --git"
     yield "Pipelines", f"{found['pipelines']} ({found['paused']} paused, {found['failing']} failing)"
     yield "Runs", f"{found['running']} running, {found['queued']} queued"
     slots = [f"{use['used']}/{use['size']} in {use['kind']} {use['name']}" for use in found["limits"][1:]]

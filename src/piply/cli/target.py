@@ -60,6 +60,8 @@ class Target:
 
     def apply_config(self, *, only_if_empty: bool = False) -> None:
         """Apply the single-file workspace, as the commands that start things do first."""
+        if self.config_is_named and self.server:
+            raise click.UsageError("--config is not sent to a server. Use `piply apply --server` first.")
         if self.config and not self.server and not (only_if_empty and pipelines.names(self.project.db)):
             from piply.cli.apply import apply_quietly
 
@@ -149,7 +151,13 @@ def _listed(_context: click.Context, _option: click.Parameter, given: tuple[str,
     return list(given)
 
 
-pipeline_argument = click.argument("name", shell_complete=_complete_pipeline)
+def _without(prefix: str) -> Callable[[click.Context, click.Parameter, str], str]:
+    """What `-o name` prints can be passed back."""
+    return lambda _context, _argument, given: given.removeprefix(prefix)
+
+
+pipeline_argument = click.argument("name", shell_complete=_complete_pipeline, callback=_without("pipeline/"))
+run_argument = click.argument("run_id", metavar="RUN", callback=_without("run/"))
 
 paths_option = click.option(
     "-f", "--filename", "paths", multiple=True, metavar="PATH", help="A file, a directory or -. Repeatable."

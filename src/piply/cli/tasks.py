@@ -13,7 +13,7 @@ from piply.cli.launch import (
     waiting_options,
 )
 from piply.cli.output import output_option, print_list
-from piply.cli.target import Target, pipeline_argument, with_target
+from piply.cli.target import Target, pipeline_argument, run_argument, with_target
 from piply.errors import some_of
 from piply.operations import launch, pipelines
 
@@ -56,11 +56,11 @@ def run(
 ) -> None:
     """Run a task and what it depends on. Nothing downstream is triggered."""
     target.apply_config()
-    see_through(target, target.call(launch.run_task, name, task, params, tenant), **waiting)
+    see_through(target, lambda: target.call(launch.run_task, name, task, params, tenant), **waiting)
 
 
 @tasks.command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @click.argument("task_id", metavar="TASK")
 @mode_option
 @latest_option

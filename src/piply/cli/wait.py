@@ -1,5 +1,6 @@
 """`wait`."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -48,7 +49,7 @@ def _obstacles(
     target: Target, names: tuple[str, ...], goal: str, selector: str | None
 ) -> dict[str, Obstacle]:
     what, _, value = goal.partition("=")
-    if what == "commit" and len(value) >= 4 and not names:
+    if what == "commit" and re.fullmatch("[0-9a-fA-F]{4,}", value) and not names:
         return {f"commit/{value}": lambda: _commit(target, value.lower())}
     if what == "status" and value and names:
         return {name: _status(target, name.removeprefix("run/"), value) for name in names}

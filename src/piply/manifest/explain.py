@@ -13,11 +13,14 @@ _KINDS |= {"template": _KINDS["pipelinetemplate"], "deployment": _KINDS["pipelin
 def explain(field_path: str) -> dict[str, Any]:
     """The key's `path`, `type`, `description`, `default`, `required` and `fields`.
 
-    Each of the `fields` has the same, with its `name` for a path. Task ids and `spec` need not be spelled.
+    Each of the `fields` has the same, with its `name` for a path. Task ids, `spec` and the kind
+    `pipeline` need not be spelled.
     """
     kind, *names = field_path.split(".")
+    if kind in _fields(_fields(_KINDS["pipeline"].shape)["spec"].shape):
+        kind, names = "pipeline", [kind, *names]
     path = [kind.lower().removesuffix("s")]
-    key = _child(_KINDS, path[0], "a kind")
+    key = _child(_KINDS, path[0], "a kind, nor a key of a pipeline")
     if names and names[0] in _fields(_fields(key.shape)["spec"].shape):
         names.insert(0, "spec")
     for name in names:

@@ -26,6 +26,18 @@ from piply.manifest.shapes import (
     Typed,
 )
 
+_ELSEWHERE = {
+    **dict.fromkeys(("after", "dependencies", "needs", "requires", "upstream"), "depends_on"),
+    **dict.fromkeys(("cron", "schedule_interval"), "schedule"),
+    **dict.fromkeys(("retries", "max_retries"), "retry"),
+    **dict.fromkeys(("cmd", "run", "bash_command"), "command"),
+    "environment": "env",
+    "max_active_runs": "max_concurrent_runs",
+    "steps": "tasks",
+    "working_dir": "cwd",
+}
+"""Other tools' names for a key."""
+
 
 class Mistake(NamedTuple):
     path: KeyPath
@@ -72,7 +84,8 @@ def _mistake(error: ErrorDetails) -> Mistake:
 def _unknown(record: Record, key: str) -> tuple[str, str | None]:
     if key in record.hints:
         return record.hints[key], None
-    return f"unknown key {shown(key)}.{did_you_mean(key, record.keys)}", nearest(key, record.keys)
+    like = _ELSEWHERE[key] if _ELSEWHERE.get(key) in record.keys else key
+    return f"unknown key {shown(key)}.{did_you_mean(like, record.keys)}", nearest(like, record.keys)
 
 
 def _counted(check: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -131,6 +144,8 @@ def _wrong_form(shape: Shape, raw: Any) -> ValueError:
             if ":" in raw and isinstance(shape, MapOf | Record | Typed)
             else ""
         )
+        if not hint and isinstance(shape, Record):
+            hint = f". Its keys are {', '.join(shape.keys)}." if len(shape.keys) <= 8 else ""
         return ValueError(f"must be {label}, not a single value{hint}")
     hint = ". Put it in quotes if it is text." if label == "text" else ""
     return ValueError(f"must be {label}, not {'a list' if isinstance(raw, list) else 'a mapping'}{hint}")

@@ -61,6 +61,8 @@ class TaskDetail(TaskSummary, AttemptSummary):
 class RunDetail(RunSummary):
     logical_time: str
     params: dict[str, str]
+    sensor: dict[str, Any]
+    """The values that a sensor gave it, such as `sensor_file`."""
     commit_author: str | None
     commit_subject: str | None
     followers: list[RunSummary]
@@ -127,6 +129,7 @@ def detail(project: Project, run: Run, tasks: list[TaskDetail]) -> RunDetail:
         **summary(project, run),
         "logical_time": iso(run.logical_time),
         "params": dict(inputs_of(run).get("params", {})),
+        "sensor": dict(inputs_of(run).get("sensor", {}).get("values", {})),
         "commit_author": revision.commit_author if revision else None,
         "commit_subject": revision.commit_subject if revision else None,
         "followers": [summary(project, follower) for follower in runs.followers(db, run.id)],

@@ -105,6 +105,17 @@ def _times_in_words(minute: str, hour: str) -> str | None:
     return "every minute" if minute == "*" else None
 
 
+def _advice(text: str, count: int) -> str:
+    """For what a crontab holds besides five fields."""
+    if text == "@reboot":
+        return "To run it as the machine starts, call `piply run` from a systemd unit."
+    if text.startswith(("cron_tz=", "tz=")):
+        return "The zone goes in `timezone`."
+    if count > len(_FIELDS) and re.search(r"(^|\s)[/~.]|[a-z]{4}", " ".join(text.split()[5:])):
+        return "The command goes in a task."
+    return "For an interval, write `every: 30s`."
+
+
 def _fields(expression: str) -> list[str]:
     text = expression.strip().lower()
     # croniter reads `5-5` as the whole cycle, where every cron reads it as 5.
@@ -112,7 +123,7 @@ def _fields(expression: str) -> list[str]:
     if len(fields) != len(_FIELDS):
         raise ValueError(
             f"cron '{expression}' must have five fields ({', '.join(_FIELDS)}) or be one of "
-            f"{', '.join(_ALIASES)}. For an interval, write `every: 30s`."
+            f"{', '.join(_ALIASES)}. {_advice(text, len(fields))}"
         )
     return fields[:2] + ["*" if field == "?" else field for field in fields[2:]]
 

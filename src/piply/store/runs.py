@@ -59,6 +59,8 @@ def get(db: Database, name: str) -> Run:
         or newest(db, pipeline_ids=[name], limit=1)
         or _select(db, "WHERE id > ?1 AND id < ?1 || '~' AND length(?1) >= 4 LIMIT 2", [name])
     )
+    if not found and db.value("SELECT 1 FROM pipelines WHERE name = ?", [name]):
+        raise NotFoundError(f"pipeline '{name}' has no runs yet")
     if not found:
         raise NotFoundError(f"no run has the id '{name}'. `piply runs` lists them.")
     if len(found) > 1:

@@ -60,8 +60,17 @@ class Watchers:
         if source := self.of(record):
             raise ConflictError(
                 f"cannot {what} {record.key}: it belongs to {spoken(source)}, which the controller watches. "
-                f"Edit {record.file.removeprefix(f'{GIT_ROOT}/')} instead."
+                + _instead(record.file, what)
             )
+
+
+def _instead(file: str, what: str) -> str:
+    if not is_in_git(file):
+        return f"Edit {file} instead."
+    if what == "roll back":
+        return "Push a `git revert` instead: `piply history` lists the commits."
+    file = file.removeprefix(f"{GIT_ROOT}/")
+    return f"Edit {file} and push instead: `piply diff --against REF` shows the effect first."
 
 
 class Territory:

@@ -51,7 +51,7 @@ def show(
         shown |= log.show(project, run["id"], place._replace(task=chosen["id"]))
     return shown | {
         "run": run,
-        "params": redact(run["params"]),
+        "params": redact(run["sensor"] | run["params"]),
         "q": q,
         "status": status,
         "tally": figure.tally([state.status for state in tasks.states.values()]),
