@@ -37,7 +37,7 @@ def test_every_run_log_pause_and_cursor_is_read(stored):
     assert (follow["parent_run_id"], acme["tenant_id"]) == (greet["id"], "acme")
     assert stored.output(greet, "hello") == "hello Zoë"
     assert "hello.txt" in stored("artifacts", greet["id"]).stdout
-    assert "closing the books" in stored.json("get", "pipeline", "acme")["status"]["held_by"]
+    assert "closing the books" in stored("describe", "pipeline/acme").stdout
     assert {sensor["id"]: sensor["cursor"] for sensor in stored.json("get", "sensors")}["rows"] == "2"
     with closing(sqlite3.connect(stored.state / "state.db")) as db:
         assert sorted(db.execute("SELECT path FROM sensor_files")) == [(b"new.csv",), (b"old.csv",)]
