@@ -7,6 +7,7 @@ import pytest
 
 import piply as api
 from piply import InputError, Pipeline, Task
+from piply.operations import drafts
 from tests.driver import gate, is_alive, manifest, shell
 
 STEPS = """
@@ -117,3 +118,15 @@ def test_ctrl_c_cancels(piply, script):
     assert process.communicate()[1].endswith("KeyboardInterrupt\n")
     assert piply.json("runs")[0]["status"] == "cancelled"
     assert not is_alive(pid)
+
+
+def test_ctrl_c_just_as_a_run_is_queued_cancels_it(piply, monkeypatch):
+    def queue_and_interrupt(*arguments, queue=drafts.run):
+        run_id = queue(*arguments)
+        signal.raise_signal(signal.SIGINT)
+        return run_id
+
+    monkeypatch.setattr(drafts, "run", queue_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        Pipeline("p", [Task("a", type="cli", command="touch ran")]).run()
+    assert (piply.json("runs")[0]["status"], (piply.root / "ran").exists()) == ("cancelled", False)

@@ -1,6 +1,7 @@
 """`upcoming`, `missed` and `backfill`."""
 
 from collections import Counter
+from contextlib import nullcontext
 
 import click
 
@@ -9,6 +10,7 @@ from piply.cli.launch import value_options, wait_option
 from piply.cli.output import note, output_option, print_data, print_list
 from piply.cli.target import Target, pipeline_argument, with_target
 from piply.operations import schedules
+from piply.operations.interruptions import Interruptions
 from piply.operations.schedules import BackfillSlot
 
 
@@ -74,13 +76,14 @@ def backfill(
         target.preview_config()
     else:
         target.apply_config()
-    slots = target.call(schedules.backfill, name, start, end, params, tenant, rerun, dry_run)
-    queued = [slot["run_id"] for slot in slots if slot["run_id"] and not slot["skipped"]]
-    if slots:
-        note(_summary(slots, dry_run))
-    if queued and wait:
-        follow(target, queued, output)
-        return
+    with Interruptions() if wait and not dry_run else nullcontext() as interruptions:
+        slots = target.call(schedules.backfill, name, start, end, params, tenant, rerun, dry_run)
+        queued = [slot["run_id"] for slot in slots if slot["run_id"] and not slot["skipped"]]
+        if slots:
+            note(_summary(slots, dry_run))
+        if queued and interruptions:
+            follow(target, queued, interruptions, output)
+            return
     print_list(
         slots,
         output,

@@ -84,10 +84,13 @@ class Client:
     def run(self, pipeline: str | Pipeline, *, wait: bool = True, **options: Unpack[Options]) -> Report:
         """Run an applied pipeline, and wait for its retries and downstream runs too. Ctrl-C cancels."""
         select, exclude, force, params, tenant = request.read(options)
-        queued = self._records.call(
-            launch.run, _name(pipeline), params, tenant, select=select, exclude=exclude, force=force
-        )
-        return self.wait(queued["id"]) if wait else self.report(queued["id"])
+
+        def queue() -> str:
+            return self._records.call(
+                launch.run, _name(pipeline), params, tenant, None, select, exclude, force
+            )["id"]
+
+        return self.report(self._records.see_through(queue) if wait else queue())
 
     def plan(self, pipeline: str | Pipeline, **options: Unpack[Options]) -> list[Step]:
         """What `run` would do with each task, and why."""
@@ -98,7 +101,7 @@ class Client:
 
     def wait(self, run_id: str) -> Report:
         """The report of a run's last try, once that has ended."""
-        return self.report(self._records.wait(self.report(run_id).run_id))
+        return self.report(self._records.see_through(lambda: self.report(run_id).run_id))
 
     def report(self, run_id: str) -> Report:
         """A run as it is now. A pipeline's name means its newest run."""

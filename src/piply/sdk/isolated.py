@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from piply.operations import drafts, plans
@@ -23,9 +24,9 @@ def run(blueprint: Blueprint, request: Request, artifacts_dir: Path | None) -> R
         inputs["caller"] = (
             caller() if resource.file == IN_PYTHON else str(project.folder.locate(resource.file))
         )
-        queued = drafts.run(project, resource, definition, request.params, request.tenant, inputs)
+        queue = partial(drafts.run, project, resource, definition, request.params, request.tenant, inputs)
         records = Records(project)
-        report = records.report(records.wait(queued), with_values=True)
+        report = records.report(records.see_through(queue), with_values=True)
     if artifacts_dir and report.artifacts_dir:
         report.artifacts_dir = shutil.copytree(report.artifacts_dir, artifacts_dir / report.run_id)
     return report

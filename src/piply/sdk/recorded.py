@@ -1,19 +1,20 @@
 """Runs that a state folder records, here or behind a controller: waiting for one, and reporting it."""
 
 import json
+import signal
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import datetime
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from piply.errors import ConflictError, NotFoundError, PiplyError
+from piply.errors import NotFoundError, PiplyError
 from piply.operations import launch, runs
 from piply.operations.following import Family, StandIn
+from piply.operations.interruptions import Interruptions
 from piply.operations.project import Project
 from piply.operations.remote import Remote
 from piply.operations.runs import TaskDetail
-from piply.runner.ownership import Reach
 from piply.sdk.importable import script_as_module
 from piply.sdk.report import Report, TaskReport
 from piply.store import runs as stored_runs
@@ -49,17 +50,17 @@ class Records:
             return operation(keeper, *args, **kwargs)
         return keeper.call(operation, *args, **kwargs)
 
-    def wait(self, run_id: str) -> str:
-        """Wait for a run and all that follows from it, and give the id of its last try. Ctrl-C cancels."""
-        family = Family([run_id], lambda each, cursor: self.call(runs.progress, each, cursor))
-        try:
-            self._follow(family, "orphans")
-        except KeyboardInterrupt:
-            for awaited in family.awaited:
-                with suppress(ConflictError):  # it has just ended
-                    self.call(launch.cancel, awaited)
-            self._follow(family, "named")
-            raise
+    def see_through(self, queue: Callable[[], str]) -> str:
+        """Wait for the run that `queue` gives and all that follows from it. Gives its last try's id."""
+        is_ignored = signal.getsignal(signal.SIGINT) is signal.SIG_IGN
+        with Interruptions([] if is_ignored else [signal.SIGINT]) as interruptions:
+            family = Family([run_id := queue()], lambda each, cursor: self.call(runs.progress, each, cursor))
+            stand_in = StandIn(self.keeper if isinstance(self.keeper, Project) else None)
+            with closing(stand_in.follow(family)) as news:
+                for _ in interruptions.heed(family, news, lambda each: self.call(launch.cancel, each)):
+                    pass
+        if interruptions.heard:
+            signal.raise_signal(signal.SIGINT)
         return family.last_try(run_id)["id"]
 
     def report(self, run_id: str, *, with_values: bool = False) -> Report:
@@ -90,12 +91,6 @@ class Records:
         return Report(
             run["id"], run["pipeline_id"], (run["status"], run["reason"]), artifacts, tasks, describe
         )
-
-    def _follow(self, family: Family, reach: Reach) -> None:
-        stand_in = StandIn(self.keeper if isinstance(self.keeper, Project) else None, reach)
-        with closing(stand_in.follow(family)) as news:
-            for _ in news:
-                pass
 
     def _shown(self, run_id: str, task_id: str) -> Any:
         return self.call(runs.output, run_id, task_id)["value"]
