@@ -8,7 +8,11 @@ from contextlib import closing
 
 import pytest
 
+from piply.errors import InputError
 from piply.fresh import files
+from piply.operations import plans
+from piply.operations.project import Project
+from piply.store.folder import StateFolder
 from tests.driver import gate, manifest, shell
 
 STEPS = """
@@ -95,7 +99,9 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
         piply.write(name, text)
     piply.write("lazy/main.py", "def f(query=None, out='lazy.out'):\n    import helper\n    open(out, 'w')")
     piply.write("pkg/__init__.py", "from .main import f")
-    piply.write("pkg/main.py", "from . import sibling\ndef f(context): open('pkg.out', 'w')")
+    piply.write(
+        "pkg/main.py", "from . import sibling\ndef f(context): open('pkg.out', 'w'), context['params']"
+    )
     piply.write("bin/outer.sh", 'sh "$(dirname "$0")/inner.sh"; touch bin.out')
     piply.write(
         "jobs/near.py", "import sys\nsys.path.append('../shared')\nimport far\nopen('../shared.out', 'w')"
@@ -250,15 +256,77 @@ def test_tables(piply, ran, stale):
     assert [ran("--tenant", "a"), ran("--tenant", "a")] == [{"make", "dump"}, set()]
     assert ran("--tenant", "b") == {"make", "dump"}
     assert stale(tenant_id="a").keys() == {"make", "dump"}
-    assert stale(tenant_id="a", select=["dump"]) == {"dump": "a table is no longer as make made it"}
+    with pytest.raises(InputError, match="has rewritten its product"):
+        stale(tenant_id="a", select=["dump"])
+    blocked = piply.root / "b"
+    blocked.unlink()
+    blocked.symlink_to("nowhere/b")
+    piply.run("p", "--tenant", "b", "--force", exit=1)
+    assert "a table is no longer as make made it" in stale(tenant_id="b", select=["dump"])["dump"]
+    blocked.unlink()
 
-    for statement, why in [("DELETE FROM t", "was changed"), ("DROP TABLE t", "does not exist")]:
+    def after(statement):
         with closing(sqlite3.connect(piply.root / "data.db", isolation_level=None)) as database:
             database.execute(statement)
-        assert why in stale(tenant_id="b")["make"]
+        return stale(tenant_id="b").get("make")
+
+    assert after("CREATE TABLE other AS SELECT zeroblob(2000000)") is None
+    assert ran("--tenant", "b") == {"dump"}  # a large file's rows are remembered from now on
+    assert after("UPDATE t SET who = CAST(x'ff' AS TEXT)") == "the table t was changed after it was made"
+    assert after("UPDATE t SET who = 'b'") is None
+    assert "does not exist" in after("DROP TABLE t")
 
     homeless = manifest("p", tasks={"a": shell("true", products=[{"table": "t"}])})
     assert "needs a `connection`" in piply("validate", "-f", "-", input=homeless, exit=1).stderr
+
+
+def test_a_postgresql_table_that_is_changed_in_place_is_stale(piply, ran, stale, postgres):
+    query = (
+        "DROP TABLE IF EXISTS made; CREATE TABLE made AS SELECT generate_series(1, 3) piply, '1'::json doc"
+    )
+    make = {"type": "sql", "connection": postgres.url, "query": query, "products": [{"table": "public.made"}]}
+    piply.apply(manifest("p", tasks={"make": make}))
+    assert ran() == {"make"}
+    postgres.query("UPDATE made SET piply = 4 - piply")
+    assert stale() == {}
+    postgres.query("UPDATE made SET doc = '2' WHERE piply = 2")
+    assert stale() == {"make": "the table public.made was changed after it was made"}
+
+
+def test_only_the_keys_of_its_context_that_a_function_reads_count(piply, ran, clock):
+    bodies = {
+        "output": 'context["first"], context.get("tenant_id")',
+        "date": 'context.get("ds")',
+        "variable": 'context["folder"]',
+        "whole": "dict(context)",
+        "computed": 'context["d" + "s"]',
+        "reflected": "locals()",
+    }
+    source = [f"def {name}(context): open('{name}', 'w'), {body}" for name, body in bodies.items()]
+    piply.write("steps.py", "\n".join(source))
+    tasks = {name: function(name, "first", products=[name]) for name in bodies}
+    tasks["first"] = function("open", path="first.py", args=["first"], products=["first"])
+    piply.write("first.py", "import pathlib\ndef open(name): pathlib.Path(name).touch()")
+    piply.apply(manifest("p", variables={"folder": "at/{ds}"}, tasks=tasks))
+    assert ran() == tasks.keys()
+
+    clock.now += 86_400
+    with closing(Project(StateFolder(piply.state), clock=clock)) as project:
+        tomorrow = plans.plan(project, "p")["tasks"]
+    assert {task["id"] for task in tomorrow if task["action"] == "up_to_date"} == {"first", "output"}
+
+
+def test_a_folder_may_stay_as_it_is_while_nothing_is_known_to_have_changed(piply, ran):
+    piply.write("code/a.py", "")
+    tasks = {
+        "check": shell("true"),
+        "sync": shell("[ -d out ] || mkdir out", "check", inputs=["code/*"], products=["out"]),
+    }
+    piply.apply(manifest("p", tasks=tasks))
+    assert ran() == {"check", "sync"}
+    piply.write("code/__pycache__/a.pyc", "")
+    assert ran() == {"check", "sync"}
+    assert "left from before" in piply.run("p", "--tenant", "other", exit=1)["reason"]
 
 
 def test_a_large_input_is_hashed_once(piply, ran, stale, monkeypatch):

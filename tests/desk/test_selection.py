@@ -115,3 +115,42 @@ def test_a_retry_keeps_selected_successes_and_leftovers_of_a_lender_are_noticed(
     piply("retry", failed["id"])
     assert (piply.read("log"), piply.read("c")) == ("b\nb\n", "edited")
     assert (ran(), piply.read("c")) == ({"a", "b", "c"}, "1\n")
+
+
+def test_a_product_that_someone_else_rewrote_is_neither_lent_nor_kept(piply, ran, stale):
+    steps = """
+        import os
+        def save(value, product): product.write_text(value + os.environ.get("EXTRA", ""))
+        def read(product): return product.read_text()
+        def extract(tenant): return tenant
+        def load(context):
+            assert not os.path.exists("fail")
+            return context["extract"]
+    """
+    piply.write("steps.py", steps)
+    tasks = {
+        "extract": {"call": "steps.py:extract", "args": ["{tenant}"], "products": ["shared"]},
+        "copy": shell("cat shared", "extract"),
+        "notify": shell("true", "copy"),
+        "load": {"call": "steps.py:load", "depends_on": ["copy"]},
+    }
+    piply.apply(manifest("p", serializer="steps.py:save", unserializer="steps.py:read", tasks=tasks))
+    ran("--tenant", "a")
+    fail = piply.write("fail", "")
+    whole = piply.run("p", "--tenant", "a", env={"EXTRA": "!"}, exit=1)
+    part = piply.run("p", "--tenant", "a", "--select", "load", exit=1)  # its own later work may stand in
+    fail.unlink()
+
+    ran("--tenant", "b")
+    assert "has rewritten its product" in piply("retry", part["id"], exit=1).stderr
+    assert "notify" in stale(tenant_id="a", select=["notify"])
+    for reader in ("copy", "load"):
+        with pytest.raises(InputError, match=f"{reader} needs the output of extract.*has rewritten"):
+            stale(tenant_id="a", select=[reader])
+    (piply.root / "shared").unlink()
+    with pytest.raises(InputError, match="is gone"):
+        stale(tenant_id="b", select=["load"])
+
+    resumed = by_task(piply.json("retry", whole["id"]))
+    assert [piply.output(resumed, task) for task in ("copy", "load")] == ["a", "a"]
+    assert resumed["tasks"]["notify"]["reason"] == f"kept from run {whole['id']}"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from piply import Pipeline, Task
+from piply import InputError, Pipeline, Task
 
 
 def statuses(report):
@@ -40,6 +40,14 @@ def test_products_are_made_only_when_stale(here):
     report = pipeline().run(threads=2)
     assert (statuses(report), report["extract"].output[0]) == ("up_to_date up_to_date", {1, 2})
     assert [step.action for step in pipeline().plan()] == ["up_to_date"] * 2
+
+    assert statuses(pipeline().run(threads=2, select="load")) == "up_to_date"
+    Path("done.txt").unlink()
+    assert statuses(pipeline().run(threads=2, select="load")) == "success"
+    assert Path("done.txt").read_text() == "{1, 2}"
+    with pytest.raises(InputError, match="needs the output of extract"):
+        pipeline().run(threads=2, select="load", tenant="other")
+    assert statuses(pipeline().run(threads=2, params={"unread": 1})) == "up_to_date up_to_date"
 
     Path("done.txt").unlink()
     assert statuses(pipeline().run(threads=2)) == "up_to_date success"
@@ -161,3 +169,9 @@ def test_serializers_carry_values_through_products():
             [1, 2],
         )
     assert Path("out/acme.json").read_text() == "[1, 2]"
+
+    pair = Task("pair", lambda context: context["tenant_id"], products="shared.json")
+    pipeline = Pipeline("p", [pair, pair >> Task("read", lambda context: context["pair"])], **formats)
+    assert [pipeline.run(threads=1, tenant=name)["read"].output for name in "ab"] == ["a", "b"]
+    with pytest.raises(InputError, match="has rewritten its product"):
+        pipeline.run(threads=1, tenant="a", select="read")

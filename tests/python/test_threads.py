@@ -40,8 +40,12 @@ def wrapped(context):
 
 
 class Doubler:
+    def __init__(self):
+        self.factor = 2
+
+    @logged
     def __call__(self, context):
-        return context["partial"] * 2
+        return context["partial"] * self.factor
 
 
 async def awaited(context):
@@ -89,6 +93,7 @@ def test_any_callable_runs_and_is_recorded(here):
     assert found["lambda"]["func_qualname"].endswith("<lambda>")
     assert {found[name]["func_source_path"] for name in (*names, "lambda")} == {__file__}
     assert found["partial"]["func_source_line"] == add.__code__.co_firstlineno
+    assert found["object"]["func_source_line"] == Doubler.__call__.__wrapped__.__code__.co_firstlineno
     assert found["partial"]["thread_name"] in ("piply-1", "piply-2", "piply-3")
     assert found["broken"]["traceback"] in Path(found["broken"]["log_path"]).read_text()
     assert "broken did not succeed" in Path(found["after"]["log_path"]).read_text()

@@ -21,8 +21,10 @@ class Mark(TypedDict, total=False):
     """The digest of each file or folder that it made."""
     tables: dict[str, str]
     """The attempt that made each table, by the table's key."""
+    maker: str
+    """Equal for the same task of the same pipeline, with the same tenant and parameters."""
     origin: str
-    """The stamps in whose terms those are."""
+    """The stamps in whose terms all those are."""
     old: bool
     """It did its work in an earlier run, and this run has not checked on it."""
 

@@ -55,7 +55,8 @@ class Code:
         self.sources: dict[str, Source] = {}
         self.words: set[str] = set()
         """The names that its strings and scripts mention, such as environment variables."""
-        self.takes_context = False
+        self.context: set[str] = set()
+        """The keys of its context that it reads, as in `python.Module`."""
         self.doubt: str | None = None
         self._roots = dict.fromkeys([*folders, *filter(_is_local, sys.path)])
         self._seen: dict[str, Signature | None] = {}
@@ -68,7 +69,8 @@ class Code:
         self._search()
         for path in self._sourced.intersection(self.sources):
             self.sources[path] = self.sources[path]._replace(text=b"")
-        self.takes_context |= any(word.startswith("PIPLY_CONTEXT_") for word in self.words)
+        if any(word.startswith("PIPLY_CONTEXT_") for word in self.words):
+            self.context |= python.WHOLE
 
     def is_current(self) -> bool:
         return self._settled and all(signature(path) == seen for path, seen in self._seen.items())
@@ -100,7 +102,8 @@ class Code:
                 and not (entry.function or entry.name.endswith((".py", ".ipynb")))
             ):
                 # A dump or a program, too costly to read. Any write counts as a change.
-                self.sources[entry.name], self.takes_context = Source(b"", repr(seen), seen), True
+                self.sources[entry.name] = Source(b"", repr(seen), seen)
+                self.context |= python.WHOLE
             else:
                 self._read_file(entry.name, entry.function)
 
@@ -115,7 +118,7 @@ class Code:
                 else:
                     self._read_installed(own[0], entry.function)
                 return
-        self.takes_context = True
+        self.context |= python.WHOLE
         self.doubt = f"the source of the module {entry.name} was not found"
 
     def _read_installed(self, path: str, function: str | None) -> None:
@@ -123,13 +126,13 @@ class Code:
         with open(path, "rb") as file:
             text = file.read()
         self.sources[path] = Source(text, _digest(text), self._look(path))
-        self.takes_context |= python.read(text, function).takes_context
+        self.context |= python.read(text, function).context
 
     def _read_file(self, path: str, function: str | None) -> None:
         with open(path, "rb") as file:
             text = file.read()
         if function and path in self.sources:  # it is imported too, or two of its functions are used
-            self.takes_context |= python.read(text, function).takes_context
+            self.context |= python.read(text, function).context
             function = None
         if not function:
             self._whole.add(path)
@@ -139,7 +142,7 @@ class Code:
             text = _cells(text)
             meaning = self._read_notebook(text, path)
         elif b"\0" in text:
-            self.takes_context = True  # nobody can tell what it reads
+            self.context |= python.WHOLE  # nobody can tell what it reads
             self.sources[path] = Source(b"", _digest(text), self._look(path))
             return
         else:
@@ -148,7 +151,7 @@ class Code:
 
     def _read_python(self, module: python.Module, path: str) -> str:
         folder = os.path.dirname(path)
-        self.takes_context |= module.takes_context
+        self.context |= module.context
         self.doubt = self.doubt or module.doubt
         if not self._is_file(f"{folder}/__init__.py") or not self.sources:
             self._roots[folder] = None

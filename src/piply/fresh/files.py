@@ -6,13 +6,14 @@ import hmac
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from piply.store.stamps import Stamps
 
 _WORTH_REMEMBERING = 1 << 15
 _SECOND = 1_000_000_000
+_PASSED_OVER = frozenset({"__pycache__", ".git", ".piply"})
 
 
 class Signature(NamedTuple):
@@ -56,7 +57,7 @@ def members(path: str) -> Iterator[str]:
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(set(subfolders) - {"__pycache__", ".git", ".piply"})
+        subfolders[:] = sorted(set(subfolders) - _PASSED_OVER)
         yield from (os.path.join(folder, name) for name in (*subfolders, *sorted(names)))
 
 
@@ -66,6 +67,7 @@ def matching(patterns: Iterable[str], base: str) -> set[str]:
         os.path.normpath(os.path.join(base, match))
         for pattern in patterns
         for match in glob.iglob(os.path.expanduser(pattern), root_dir=base, recursive=True)
+        if "__pycache__" not in match.split("/")
     }
     tops = (path for path in matches if os.path.dirname(path) not in matches)
     return {member for path in tops for member in members(path) if not os.path.isdir(member)}
@@ -77,6 +79,8 @@ class Digests:
     def __init__(self, stamps: Stamps) -> None:
         self._stamps = stamps
         self._keyed = hmac.new(stamps.key, digestmod=hashlib.sha256)
+        self.origin = self.of_bytes(b"")
+        """Digests can be compared only where this is the same."""
 
     def of_bytes(self, data: bytes) -> str:
         digest = self._keyed.copy()
@@ -106,12 +110,22 @@ class Digests:
         if seen.size < _WORTH_REMEMBERING:
             with open(path, "rb", buffering=0) as file:
                 return self.of_bytes(file.readall())
-        return self._stamps.digest(path, str(tuple(seen))) or self._of_large_file(path, seen)
+        return self.remembered(path, [path], lambda: self._of_large_file(path))
 
-    def _of_large_file(self, path: str, seen: Signature) -> str:
-        settled = seen.settle()
+    def _of_large_file(self, path: str) -> str:
         with open(path, "rb") as file:
-            digest = hashlib.file_digest(file, self._keyed.copy).hexdigest()[:32]
-        if settled and signature(path) == seen:
-            self._stamps.remember_digest(path, str(tuple(seen)), digest)
+            return hashlib.file_digest(file, self._keyed.copy).hexdigest()[:32]
+
+    def remembered(self, name: str, paths: Sequence[str], compute: Callable[[], str | None]) -> str | None:
+        """A costly digest, which is computed again only after a write to one of the files that it is of."""
+
+        def look() -> list[Signature]:
+            return [seen for seen in map(signature, paths) if seen and seen.size]
+
+        before = look()
+        if known := self._stamps.digest(name, state := str([*map(tuple, before)])):
+            return known
+        settled = all(each.settle() for each in before)
+        if (digest := compute()) and settled and look() == before:
+            self._stamps.remember_digest(name, state, digest)
         return digest

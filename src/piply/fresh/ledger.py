@@ -1,4 +1,4 @@
-"""Judges whether a task is up to date, and keeps the stamps that say so.
+"""Keeps the stamps that say what made each product.
 
 A stamp is opened, durably, before its task starts, and counts only once a success has closed it.
 So whatever dies in between leaves products that are stale.
@@ -6,45 +6,21 @@ So whatever dies in between leaves products that are stale.
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from piply.errors import InputError, PiplyError
 from piply.fresh import files
-from piply.fresh.basis import Basis, Mark, untracked
-from piply.fresh.code import Source, drop_old_bytecode
+from piply.fresh.basis import Mark, untracked
+from piply.fresh.code import drop_old_bytecode
+from piply.fresh.judge import Judge, Verdict
 from piply.fresh.products import Product
-from piply.fresh.recipe import Recipe, changes
+from piply.fresh.work import Work
 from piply.store.stamps import Stamp, Stamps
 from piply.supervisor.protocol import Output
 
 _MOVED = "its source or its inputs changed while it ran"
-
-
-class Work(NamedTuple):
-    """All that decides what a task makes."""
-
-    products: Sequence[Product]
-    settings: Mapping[str, object]
-    """By a name for people, such as `{tenant}`. Only keyed digests of their `repr` are kept."""
-    sources: Mapping[str, Source]
-    inputs: Collection[str]
-    """Files."""
-    base: str
-    """Files are named from this folder."""
-    basis: Basis = Basis()
-    doubt: str | None = None
-    """Why it can never be up to date."""
-
-
-class Verdict(NamedTuple):
-    work: Work
-    recipe: Recipe
-    reasons: list[str]
-    """Why it must run. Without any, it is up to date."""
-    doubt: str | None
-    stamp: Stamp | None
 
 
 class Made(NamedTuple):
@@ -68,18 +44,13 @@ class Ledger:
         self._state = state
         self._stamps = Stamps(state / "stamps", read_only=read_only)
         self.digests = files.Digests(self._stamps)
-        self._origin = self.digests.of_bytes(b"")
+        self._judge = Judge(state, self._stamps, self.digests)
 
     def close(self) -> None:
         self._stamps.close()
 
     def judge(self, work: Work) -> Verdict:
-        recipe = self._recipe(work)
-        doubt = work.doubt or next(self._undermined(work), None)
-        stamps = [self._stamps.of_product(product.key) for product in work.products]
-        reasons = [doubt] if doubt else []
-        reasons += self._objections(work, recipe, stamps)
-        return Verdict(work, recipe, list(dict.fromkeys(reasons)), doubt, stamps[0])
+        return self._judge.verdict(work)
 
     def reuse(self, verdict: Verdict, output_file: str | None = None) -> Made:
         """What an up-to-date task made. A large output is linked to `output_file`, and lasts as long."""
@@ -90,46 +61,38 @@ class Ledger:
             return made._replace(output=made.output._replace(file=output_file))
         return made
 
+    def recall(self, products: Sequence[Product], maker: str) -> Made | None:
+        """What a task made last, stale or not, unless someone else has had one of its products since."""
+        stamp = self._stamps.of_products([product.key for product in products])
+        is_its_own = stamp and json.loads(stamp.body).get("mark", {}).get("maker") == maker
+        return self._made(stamp) if stamp and is_its_own else None
+
     def outlook(self, work: Work) -> Outlook:
         """What a run would find, without a change to anything."""
         verdict = self.judge(work)
         if verdict.reasons:
-            return Outlook(verdict.reasons, "\n".join(self._diffs(verdict)))
+            return Outlook(verdict.reasons, "\n".join(self._judge.diffs(verdict)))
         made = self.reuse(verdict)
         return Outlook([], "", made.mark, made.output)
-
-    def _diffs(self, verdict: Verdict) -> Iterator[str]:
-        """The lines of a unified diff of each source that has changed since the products were made."""
-        from difflib import unified_diff
-
-        if not verdict.stamp:
-            return
-        body = json.loads(verdict.stamp.body)
-        for path, source in verdict.work.sources.items():
-            name = _named(path, verdict.work.base)
-            if body["recipe"]["source"].get(name) not in (None, verdict.recipe["source"].get(name)):
-                texts = self._stamps.source(body["texts"][name]), source.text
-                old, new = (text.decode(errors="replace").splitlines() for text in texts)
-                yield from unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
 
     def begin(self, attempt: str, verdict: Verdict) -> None:
         """Call this just before the task starts, and `finish` or `abandon` when it has ended."""
         work = verdict.work
-        texts = {_named(path, work.base): source.text for path, source in work.sources.items()}
+        texts = {work.named(path): source.text for path, source in work.sources.items()}
         digests = {name: self.digests.of_bytes(text) for name, text in texts.items()}
         keys = [product.key for product in work.products]
-        watched = _watched(work)
+        watched = work.watched()
         body = {
             "recipe": verdict.recipe,
             "texts": digests,
             "keys": keys,
+            "maker": work.maker,
             "watched": [watched, self._witness(watched)],
-            # A task that is only forced may find that it has nothing to do.
-            "before": {each.key: self._leftover(each) for each in work.products} if verdict.reasons else {},
+            "before": {each.key: self._leftover(each) for each in self._judge.owed(verdict)},
         }
         # Building its environment may have taken minutes since the verdict.
         edited = any(each.seen and each.seen != files.signature(path) for path, each in work.sources.items())
-        doubt = _MOVED if edited or self._recipe(work) != verdict.recipe else verdict.doubt
+        doubt = _MOVED if edited or work.recipe(self.digests) != verdict.recipe else verdict.doubt
         for path in work.sources:
             drop_old_bytecode(path)
         by_digest = {digests[name]: text for name, text in texts.items()}
@@ -171,11 +134,8 @@ class Ledger:
         body["mark"] = self._mark(attempt, products, body, output, certain=not doubt)
         closed = Stamp(attempt, False, doubt, json.dumps(body), output.pickle if output else None)
         mark: Mark = body["mark"]
-        return (
-            {**mark, "token": os.urandom(16).hex()}
-            if self._stamps.close_stamp(closed, body["keys"])
-            else mark
-        )
+        is_doubted = self._stamps.close_stamp(closed, body["keys"])
+        return {**mark, "token": os.urandom(16).hex()} if is_doubted else mark
 
     def abandon(self, attempt: str, status: str) -> None:
         """End an attempt that did not succeed. It is no error if it never began."""
@@ -198,58 +158,6 @@ class Ledger:
     def _drop_outputs(self, attempts: Collection[str]) -> None:
         for attempt in attempts:
             (self._state / self._output_place(attempt)).unlink(missing_ok=True)
-
-    def _recipe(self, work: Work) -> Recipe:
-        return {
-            "setting": {name: self.digests.of_value(value) for name, value in work.settings.items()},
-            "source": {
-                _named(path, work.base): self.digests.of_value(work.sources[path].meaning)
-                for path in _not_made(work, work.sources)
-            },
-            "input": {
-                _named(path, work.base): self.digests.of_path(path) for path in _not_made(work, work.inputs)
-            },
-            "dependency": dict(work.basis.needs),
-        }
-
-    def _undermined(self, work: Work) -> Iterator[str]:
-        for task, mark in work.basis.marks.items():
-            if mark.get("origin", self._origin) != self._origin:
-                if mark.get("old"):
-                    yield f"the products of {task} are on another machine, and this run has not checked them"
-                continue
-            for path, digest in mark.get("files", {}).items():
-                if self.digests.of_path(path) != digest:
-                    yield f"{_named(path, work.base)} is no longer as {task} made it"
-            for key, attempt in mark.get("tables", {}).items():
-                if not (stamp := self._stamps.of_product(key)) or stamp.attempt != attempt:
-                    yield f"a table is no longer as {task} made it"
-
-    def _objections(self, work: Work, recipe: Recipe, stamps: Sequence[Stamp | None]) -> Iterator[str]:
-        try:
-            found = {product.key: product.digest(self.digests) for product in work.products}
-        except (PiplyError, OSError) as error:
-            yield f"its products cannot be checked: {error}"
-            return
-        yield from (f"{product.name} does not exist" for product in work.products if not found[product.key])
-        stamp = stamps[0]
-        if stamp is None or any(other is None or other.attempt != stamp.attempt for other in stamps):
-            yield from ["its products were not made by it, as far as piply knows"] * all(found.values())
-            return
-        body = json.loads(stamp.body)
-        if stamp.running or stamp.doubt:
-            yield stamp.doubt or "its last attempt did not end"
-        else:
-            for product in work.products:
-                if found[product.key] and found[product.key] != body["made"].get(product.key):
-                    yield f"{product.name} was changed after it was made"
-            if (
-                body["output"]
-                and body["output"]["file"]
-                and not (self._state / body["output"]["file"]).exists()
-            ):
-                yield "its stored output is gone"
-        yield from changes(body["recipe"], recipe)
 
     def _verify(self, product: Product, before: str | None) -> str:
         if not (digest := product.digest(self.digests)):
@@ -290,10 +198,10 @@ class Ledger:
         token = self.digests.of_value(
             [json.dumps(body["recipe"], sort_keys=True), sorted(made.values()), value]
         )
-        # A table's rows are not read, so each making of one counts as a change.
+        # Its dependents cannot read a table to check on it, so each making of one counts as a change.
         tables = {product.key: attempt for product in products if not product.path}
         token = token if certain and not tables else os.urandom(16).hex()
-        return {"token": token, "files": made, "tables": tables, "origin": self._origin}
+        return Mark(token=token, files=made, tables=tables, maker=body["maker"], origin=self.digests.origin)
 
     def _made(self, stamp: Stamp) -> Made:
         body = json.loads(stamp.body)
@@ -325,22 +233,6 @@ class Ledger:
             shutil.copyfile(self._state / source, place)
 
 
-def _not_made(work: Work, paths: Collection[str]) -> list[str]:
-    """A task's own products are neither its inputs nor its source, whatever its globs and its code name."""
-    own = tuple(f"{product.path}/" for product in work.products if product.path)
-    return sorted(path for path in paths if not f"{path}/".startswith(own))
-
-
-def _watched(work: Work) -> list[str]:
-    """What must hold still while the task runs."""
-    foundations = (path for mark in work.basis.marks.values() for path in mark.get("files", ()))
-    return _not_made(work, {*work.sources, *work.inputs, *foundations})
-
-
 def _changed_after(product: Product, instant: float) -> bool:
     found = filter(None, map(files.signature, files.members(product.path))) if product.path else ()
     return any(each.changed_ns > instant * 1e9 for each in found)
-
-
-def _named(path: str, base: str) -> str:
-    return path.removeprefix(f"{base}/")

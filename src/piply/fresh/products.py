@@ -28,7 +28,11 @@ class File:
     def __init__(self, written: str, base: str) -> None:
         self.name = written
         self.path = os.path.normpath(os.path.join(base, os.path.expanduser(written)))
-        self.key = ascii(self.path)
+        self.key = key_of(self.path)
 
     def digest(self, digests: Digests) -> str | None:
         return digests.of_path(self.path)
+
+
+def key_of(path: str) -> str:
+    return ascii(path)

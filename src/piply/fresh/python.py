@@ -12,6 +12,8 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "modules", "inspect", "__dict__"})
 _IMPORTERS = frozenset({"import_module", "__import__", "run_module"})
 _LONGEST_MENTION = 1000
+WHOLE = frozenset({"*"})
+"""Stands for all the keys of a context."""
 
 
 class Module(NamedTuple):
@@ -20,7 +22,8 @@ class Module(NamedTuple):
     imports: frozenset[str]
     """Dotted names. A relative one starts with its dots."""
     strings: frozenset[str]
-    takes_context: bool
+    context: frozenset[str]
+    """The keys of `context` that the function reads. It is empty only if it takes none."""
     path_hints: frozenset[str] | None
     """If it changes `sys.path`: the strings with which it may do so."""
     doubt: str | None = None
@@ -56,7 +59,7 @@ def _describe(tree: ast.Module, function: str | None) -> Module:
         meaning=ast.dump(tree),
         imports=frozenset(name for node in nodes for name in _imported(node)) | named,
         strings=strings,
-        takes_context=function is not None and _takes_context(tree, function),
+        context=_context(tree, function) if function else frozenset(),
         path_hints=strings if edits_path else None,
         doubt="it imports a module whose name it computes" if computed else None,
     )
@@ -68,9 +71,8 @@ def _skim(text: str) -> Module:
     for origin, names in re.findall(r"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*|.*)", text, re.MULTILINE):
         imports |= {origin, *(_join(origin, name) for name in re.findall(r"[\w.]+", names))}
     words = frozenset(re.findall(r"[\w./-]+", text))
-    return Module(
-        text, frozenset(imports - {""}), words, "context" in words, words if "sys.path" in text else None
-    )
+    context = WHOLE if "context" in words else frozenset()
+    return Module(text, frozenset(imports - {""}), words, context, words if "sys.path" in text else None)
 
 
 def _drop_docstrings(tree: ast.Module) -> None:
@@ -142,8 +144,8 @@ def _join(origin: str, name: str) -> str:
     return f"{origin}{name}" if not origin.strip(".") else f"{origin}.{name}"
 
 
-def _takes_context(tree: ast.Module, function: str) -> bool:
-    """It may, unless it is plainly a `def` without that parameter."""
+def _context(tree: ast.Module, function: str) -> frozenset[str]:
+    """Unless it is plainly a `def`, it may read anything."""
     definitions = [each for each in tree.body if isinstance(each, _Function) and each.name == function]
     rebound = any(
         (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == function)
@@ -151,6 +153,22 @@ def _takes_context(tree: ast.Module, function: str) -> bool:
         for node in ast.walk(tree)
     )
     if rebound or len(definitions) != 1 or definitions[0].decorator_list:
-        return True
+        return WHOLE
     arguments = definitions[0].args
-    return any(argument.arg == "context" for argument in (*arguments.args, *arguments.kwonlyargs))
+    if all(argument.arg != "context" for argument in (*arguments.args, *arguments.kwonlyargs)):
+        return frozenset()
+    keys = {id(holder): key for holder, key in map(_look_up, ast.walk(definitions[0])) if key}
+    uses = [node for node in ast.walk(definitions[0]) if isinstance(node, ast.Name) and node.id == "context"]
+    read = {keys.get(id(use), "*") for use in uses}
+    is_plain = read.isdisjoint(("*", "variables")) and _REFLECTION.isdisjoint(_names(definitions[0]))
+    return frozenset({"tenant_id", *read}) if is_plain else WHOLE
+
+
+def _look_up(node: ast.AST) -> tuple[ast.AST, str | None]:
+    """The mapping and the key of `mapping["key"]` or `mapping.get("key")`."""
+    match node:
+        case ast.Subscript(holder, ast.Constant(str(key))):
+            return holder, key
+        case ast.Call(ast.Attribute(holder, "get"), [ast.Constant(str(key)), *_]):
+            return holder, key
+    return node, None

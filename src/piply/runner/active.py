@@ -158,9 +158,8 @@ class ActiveRun:
             )
 
     def _may_retry(self) -> bool:
-        if self.run.cancel_reason or self.run.try_number > self.definition.get("retry", {}).get(
-            "attempts", 0
-        ):
+        attempts = self.definition.get("retry", {}).get("attempts", 0)
+        if self.run.cancel_reason or self.run.try_number > attempts:
             return False
         pipeline = pipelines.get(self._db, self.run.pipeline_id, pruned_too=True)
         return pipeline.pruned_at is None or "draft" in self._inputs
@@ -185,6 +184,9 @@ def _keep_successes(
         elif task and task.succeeded:
             kept.append(_kept(node, task, earlier))
     outputs = task_runs.outputs(db, earlier.number)
+    from piply.runner import gaps
+
+    again |= gaps.to_remake(db.folder.path, nodes, kept, again)
     lost = sharing.must_run_again(nodes, again, outputs)
     kept = [task for task in kept if task.position not in lost]
     task_runs.save(db, run.number, kept)

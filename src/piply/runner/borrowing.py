@@ -2,16 +2,16 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from piply.errors import InputError, PiplyError
-from piply.plan import graph, usage
+from piply.plan import graph
 from piply.plan.definition import Definition
 from piply.plan.graph import Node
-from piply.plan.order import reach, reverse
+from piply.runner import gaps
 from piply.runner.attempts import Attempts
 from piply.runner.inputs import RunValues, inputs_of
 from piply.store import pipelines, runs, task_runs
@@ -23,30 +23,32 @@ from piply.tasks.attempt import Attempt
 from piply.tasks.host import Host
 
 _PAGE = 200
+_NEVER_MADE = "no successful run with this tenant and these parameters has it"
 
 
-def arrange(db: Database, run: Run, definition: Definition) -> Run:
-    """Fix, for a run that is not queued yet, which earlier run lends each output.
+def arrange(db: Database, run: Run, definition: Definition, *, anew: bool = True) -> Run:
+    """Fix, for a run that is not queued yet, which earlier run lends each output, or only check on them.
 
-    Raises InputError if a selected task could use an output that none has.
+    Raises InputError if a selected task could use an output that none has, or one that was overwritten.
     """
     nodes = graph.expand(definition)
     inputs = inputs_of(run)
-    inputs.pop("borrowed", None)
+    earlier = inputs.pop("borrowed", {})
     bare = run._replace(number=0, inputs=json.dumps(inputs))
     attempts = Attempts(db, bare, definition, nodes, lambda position: TaskRun(position, "", 0, None))
     chosen = attempts.selected or ()
-    above = reach(chosen, lambda position: nodes[position].needs).difference(chosen)
-    wanted = {nodes[each].id: each for each in above if not nodes[each].task.get("ephemeral")}
-    inputs["borrowed"] = _lenders(db, run, _given(attempts.values), set(wanted))
+    wanted = {node.id: node for node in gaps.lenders_of(nodes, chosen)}
+    inputs["borrowed"] = _lenders(db, run, _given(attempts.values), set(wanted)) if anew else earlier
     tasks, outputs = load(db, inputs["borrowed"])
-    lacking = {
-        position: name not in tasks or name in outputs
-        for name, position in wanted.items()
-        if nodes[position].task.get("enabled", True) and not (name in outputs and outputs[name].is_stored)
+    missing = {
+        # If it failed or was skipped there, the context of a whole run lacked it too.
+        node.position: gaps.Gap(_NEVER_MADE, in_output=True, in_context=name not in tasks or name in outputs)
+        for name, node in wanted.items()
+        if node.task.get("enabled", True) and not (name in outputs and outputs[name].is_stored)
     }
-    if lacking:
-        _refuse_if_needed(db, nodes, attempts, chosen, lacking)
+    lent = {wanted[name].position: task for name, task in tasks.items()}
+    reader = partial(_reader, attempts, Host(db.folder, os.environ))
+    gaps.refuse(nodes, chosen, missing | gaps.in_products(db.folder.path, lent, nodes), reader)
     return run._replace(inputs=json.dumps(inputs))
 
 
@@ -100,43 +102,11 @@ def _given(values: RunValues) -> Mapping[str, Any]:
     return values.bequest()["data"]
 
 
-def _refuse_if_needed(
-    db: Database, nodes: list[Node], attempts: Attempts, chosen: Collection[int], lacking: Mapping[int, bool]
-) -> None:
-    """`lacking` says of each task without an output whether a whole run would have given it one."""
-    host = Host(db.folder, os.environ)
-    names = {name for node in nodes for name in (node.id, node.template_id)}
-    dependents = reverse([node.needs for node in nodes])
-    for position in sorted(reach(lacking, dependents.__getitem__).intersection(chosen)):
-        node = nodes[position]
-        attempt = attempts.of(node._replace(task={**node.task, "products": []}), "")
-        named = outputs_named(attempt, names)
-        takes_all = _takes_context(attempt, host)
-        above = reach(node.needs, lambda each: nodes[each].needs) if named or takes_all else set()
-        for lender in map(nodes.__getitem__, sorted(above.intersection(lacking))):
-            if (takes_all and lacking[lender.position]) or not named.isdisjoint(
-                (lender.id, lender.template_id)
-            ):
-                raise InputError(
-                    f"{node.id} needs the output of {lender.id}, which is not selected, and no successful "
-                    f"run with this tenant and these parameters has it. Add --select '{lender.id}', "
-                    f"or use --select '*{node.id}'."
-                )
-
-
-def outputs_named(attempt: Attempt, tasks: Collection[str]) -> set[str]:
-    """A task's id may hold dots, so `outputs.a.b` may name `a` or `a.b`."""
-    used = {
-        name for text in usage.texts(attempt.task) for name in usage.reached(text, attempt.authored, tasks)
-    }
-    paths = [name.split(".")[1:] for name in used if usage.is_output(name)]
-    return {".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)}
-
-
-def _takes_context(attempt: Attempt, host: Host) -> bool:
+def _reader(attempts: Attempts, host: Host, node: Node) -> tuple[Attempt, bool]:
     from piply.tasks.ingredients import Ingredients
     from piply.tasks.prepare import scope_of
 
+    attempt = attempts.of(node._replace(task={**node.task, "products": []}), "")
     with suppress(PiplyError, OSError):  # its code is on another machine
-        return Ingredients(attempt, host, scope_of(attempt, host)).code.takes_context
-    return "function" in attempt.task
+        return attempt, bool(Ingredients(attempt, host, scope_of(attempt, host)).code.context)
+    return attempt, "function" in attempt.task

@@ -84,6 +84,11 @@ class Stamps:
         rows = self._rows("SELECT stamps.* FROM products JOIN stamps USING (attempt) WHERE key = ?", [key])
         return Stamp(*rows[0]) if rows else None
 
+    def of_products(self, keys: Sequence[str]) -> Stamp | None:
+        """None unless one attempt has them all."""
+        first, *others = map(self.of_product, keys)
+        return first if all(each == first for each in others) else None
+
     def of_attempt(self, attempt: str) -> Stamp | None:
         rows = self._rows("SELECT * FROM stamps WHERE attempt = ?", [attempt])
         return Stamp(*rows[0]) if rows else None

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from piply.errors import InputError, PiplyError
-from piply.fresh.ledger import Ledger, Outlook, Work
+from piply.fresh.ledger import Ledger, Outlook
+from piply.fresh.work import Work
 from piply.supervisor.protocol import Exit, Job
 from piply.tasks.attempt import Attempt
 from piply.tasks.host import Host, HostScope

@@ -14,9 +14,11 @@ from piply.fresh import editables, files
 from piply.fresh.basis import Basis
 from piply.fresh.code import Code, Entry, looks_like_code, survey
 from piply.fresh.files import Digests
-from piply.fresh.ledger import Work
 from piply.fresh.plain import plain_sql
 from piply.fresh.products import File, Product
+from piply.fresh.python import WHOLE
+from piply.fresh.recipe import TRIGGER
+from piply.fresh.work import Work
 from piply.manifest.resource import Spec
 from piply.plan.substitution.template import Placeholder, as_text, parse
 from piply.tasks.attempt import Attempt
@@ -44,24 +46,29 @@ class Ingredients:
         inputs, doubt = self._inputs()
         settings = {**self._definition(), **self._variables()}
         settings["the tenant"] = self._attempt.context["tenant_id"]
-        if self.code.takes_context or _is_handed_its_context(self._task):
+        if self._reads("params") or _is_handed_its_context(self._task):
             settings |= {f"the parameter {name}": value for name, value in self._parameters().items()}
-        if self.code.takes_context:
+        if self.code.context:
             settings |= self._context()
         if self._is_prompted_by_trigger(settings):
-            settings["what triggered the run"] = self._attempt.run_id
+            settings[TRIGGER] = self._attempt.run_id
         return Work(
             self.products(digests),
             settings,
             self.code.sources,
             inputs,
             self._scope.base,
+            self.maker(digests),
             Basis(*self._attempt.basis),
             self.code.doubt or doubt or self._shared_table(),
         )
 
     def products(self, digests: Digests) -> list[Product]:
         return [self._product(written, digests) for written in self._task["products"]]
+
+    def maker(self, digests: Digests) -> str:
+        names = "pipeline_id", "runtime_task_id", "tenant_id", "params", "sensor"
+        return digests.of_value(json.dumps([*map(self._attempt.context.get, names)], sort_keys=True))
 
     @cached_property
     def code(self) -> Code:
@@ -177,11 +184,15 @@ class Ingredients:
             f"{name} in its context": json.dumps(value, sort_keys=True)
             for name, value in visible.items()
             if name not in ("params", "tenant_id")
+            and self._reads(name)
             and (name in self.code.words or not (name in unused or is_passing(name, value)))
         }
         if attempt.upstream is not None:
-            settings["what triggered the run"] = attempt.run_id
+            settings[TRIGGER] = attempt.run_id
         return settings
+
+    def _reads(self, key: str) -> bool:
+        return key in self.code.context or self.code.context >= WHOLE
 
     def _is_prompted_by_trigger(self, settings: dict[str, object]) -> bool:
         """A sensor or a parent run says that something has changed, and only `inputs` can say otherwise."""

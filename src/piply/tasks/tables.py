@@ -1,20 +1,23 @@
 """A database table as a task's product."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
 
 from piply.errors import InputError, PiplyError
 from piply.fresh.files import Digests
-from piply.tasks.clients.database import connect
+from piply.tasks.clients.database import Database, connect
 from piply.tasks.drivers import is_sqlite
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\+\w+(?=://)|\?.*")
 _PLAIN = re.compile(r'[^\W\d]\w*|"[^"\\]+"|`[^`\\]+`')
+_WORTH_REMEMBERING = 1 << 20
+_MOST_FETCHED = 100_000
 
 
 class Table:
-    """It counts as unchanged while it has the same columns and number of rows."""
+    """It counts as unchanged while it has the same columns and rows, in any order."""
 
     path = None
 
@@ -24,8 +27,15 @@ class Table:
         self.key = digests.of_value([self._database(), re.sub(r'["`]', "", name.lower())])
 
     def digest(self, digests: Digests) -> str | None:
-        if is_sqlite(self._url) and not os.path.exists(self._database()):
+        if not is_sqlite(self._url):
+            return self._read(digests)
+        if not os.path.exists(file := os.path.realpath(self._database())):
             return None
+        if os.path.getsize(file) < _WORTH_REMEMBERING:
+            return self._read(digests)
+        return digests.remembered(self.key, [file, f"{file}-wal"], lambda: self._read(digests))
+
+    def _read(self, digests: Digests) -> str | None:
         with connect(self._url, self._base, read_only=True) as database:
             source = ".".join(self._quoted(database.dialect))
             try:
@@ -34,8 +44,7 @@ class Table:
                 if re.search(r"no such table|not exist|doesn't exist|invalid object name", str(error), re.I):
                     return None
                 raise PiplyError(f"{self.name} cannot be read: {error}") from None
-            (rows,) = database.execute([f"SELECT count(*) FROM {source}"]).fetchone()
-        return digests.of_value([[column[0] for column in columns], rows])
+            return digests.of_value([[column[0] for column in columns], _rows(database, source)])
 
     def _database(self) -> str:
         address = _CREDENTIALS.sub("", self._url) if "://" in self._url else self._url
@@ -51,3 +60,22 @@ class Table:
             if not part or "\\" in part:
                 raise InputError(f"{self._table!r} is not a valid name for a table.")
             yield part if _PLAIN.fullmatch(part) else quote + part.replace(quote, quote * 2) + quote
+
+
+def _rows(database: Database, source: str) -> tuple[object, ...]:
+    """Their number, and the sum of their hashes unless that means fetching a large table from a server."""
+    if database.dialect == "postgresql":
+        try:
+            hashes = "sum(hashtextextended(ROW(piply.*)::text, 0))"
+            return tuple(database.execute([f"SELECT count(*), {hashes} FROM {source} AS piply"]).fetchone())
+        except Exception:  # not all that speak its protocol have that function
+            database.connection.rollback()
+    (count,) = database.execute([f"SELECT count(*) FROM {source}"]).fetchone()
+    if database.dialect == "sqlite":
+        database.connection.text_factory = bytearray  # its text need not be valid
+    elif count > _MOST_FETCHED:
+        return (count,)
+    rows = iter(database.execute([f"SELECT * FROM {source}"]).fetchone, None)
+    return count, sum(
+        int.from_bytes(hashlib.blake2b(ascii(row).encode(), digest_size=16).digest()) for row in rows
+    )

@@ -1,19 +1,27 @@
 """Lets a function on a thread run only when its products are stale, by the stamps that every run keeps."""
 
+import inspect
 import json
 import os
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from tokenize import TokenError
+from types import FunctionType
 from typing import Any
 
+from piply.fresh import python
 from piply.fresh.basis import Mark, untracked
 from piply.fresh.code import Code
-from piply.fresh.ledger import Ledger, Outlook, Work
+from piply.fresh.ledger import Ledger, Made, Outlook
+from piply.fresh.work import Work
 from piply.sdk.blueprint import Call
+from piply.sdk.keys import Function
 from piply.sdk.threads.fingerprint import Fingerprint
 from piply.sdk.threads.setting import InProducts, Setting
 from piply.store.folder import StateFolder
+from piply.store.task_runs import TaskRun
 from piply.supervisor.guest import functions, outputs
 from piply.supervisor.protocol import Exit, Output
 from piply.tasks.ingredients import Ingredients
@@ -41,13 +49,23 @@ class Freshness:
             else outlook._replace(reasons=[*map(setting.scope.mask, outlook.reasons)])
         )
 
+    def recall(self, setting: Setting) -> TaskRun | None:
+        """Put on the stage the value with which a task that is left out last made its products."""
+        node, digests = setting.node, self._ledger.digests
+        ingredients = Ingredients(setting.attempt, setting.stage.host, setting.scope)
+        made = self._ledger.recall(ingredients.products(digests), ingredients.maker(digests))
+        if not (made and self._restore(setting, made)):
+            return None
+        task = TaskRun(node.position, node.id, node.priority, None)
+        task.status, task.details = "up_to_date", {"fresh": made.mark}
+        return task
+
     def attend(self, setting: Setting, call: Call, make: Callable[[], None]) -> Exit:
         """`make` runs the function, and leaves its value in the stage."""
         verdict = self._ledger.judge(work := self._work(setting, call))
         if not (verdict.reasons or setting.attempt.force):
             made = self._ledger.reuse(verdict)
-            with suppress(Exception):  # a value that will not load has to be made again
-                setting.stage.values[setting.node.id] = setting.in_products() or self._load(made.output)
+            if self._restore(setting, made):
                 return Exit("", "up_to_date", details={"fresh": made.mark})
         key = f"{setting.attempt.run_id}/{setting.node.position}.{os.urandom(4).hex()}"
         self._ledger.begin(key, verdict)
@@ -80,6 +98,12 @@ class Freshness:
                 os.unlink(f"{self._state}/{file}")
         return mark if output is None or output.is_stored else untracked(key)
 
+    def _restore(self, setting: Setting, made: Made) -> bool:
+        with suppress(Exception):  # a value that will not load has to be made again
+            setting.stage.values[setting.node.id] = setting.in_products() or self._load(made.output)
+            return True
+        return False
+
     def _load(self, output: Output | None) -> Any:
         if output and (output.pickle or output.file):
             return outputs.load(output.pickle, output.file, self._state)
@@ -109,5 +133,14 @@ class _InMemory(Ingredients):
         function, args, kwargs = self._call
         code = Code([], [])
         code.words, code.doubt = self.fingerprint.words, self.fingerprint.doubt
-        code.takes_context = functions.wants_context(function, len(args), kwargs)
+        if functions.wants_context(function, len(args), kwargs):
+            code.context |= _keys_read(function)
         return code
+
+
+def _keys_read(function: Function) -> frozenset[str]:
+    if type(function) is FunctionType:
+        with suppress(OSError, SyntaxError, TokenError):  # it was typed at a prompt
+            source = textwrap.dedent(inspect.getsource(function.__code__))
+            return python.read(source.encode(), function.__code__.co_name).context or python.WHOLE
+    return python.WHOLE

@@ -1,16 +1,22 @@
 """What a pipeline object keeps of its runs on threads, in place of a state folder."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from piply.errors import InputError
-from piply.plan.order import reach, reverse
-from piply.runner import borrowing
+from piply.plan.graph import Node
+from piply.runner import gaps
 from piply.runner.inputs import RunValues
 from piply.sdk.threads.setting import Setting, Stage
 from piply.store.task_runs import TaskRun
 from piply.supervisor.guest import functions
+from piply.tasks.attempt import Attempt
+
+_NEVER_MADE = gaps.Gap(
+    "no successful run of this Pipeline object on threads, with this tenant and these parameters, has it",
+    in_output=True,
+    in_context=True,
+)
 
 
 class Memory:
@@ -27,43 +33,34 @@ class Memory:
             else:
                 known_values.pop(task.task_id, None)
 
-    def lend(self, given: str, stage: Stage, selected: Collection[int]) -> dict[int, TaskRun]:
-        """Put on the stage the values of the tasks that are left out. Raises InputError if one is missed."""
+    def lend(
+        self, given: str, stage: Stage, selected: Collection[int], recall: Callable[[Node], TaskRun | None]
+    ) -> dict[int, TaskRun]:
+        """Put on the stage the values of the tasks that are left out. Raises InputError if one is missed.
+
+        `recall` does that for a task that this object has not seen succeed, if it can.
+        """
         known, values = self._runs.get(given, ({}, {}))
-        nodes = stage.blueprint.nodes
-        above = reach(selected, lambda position: nodes[position].needs).difference(selected)
-        wanted = {each: nodes[each].id for each in above if not nodes[each].task.get("ephemeral")}
-        stage.values.update({name: values[name] for name in wanted.values() if name in values})
-        lacking = {
-            each
-            for each, name in wanted.items()
-            if name not in known and nodes[each].task.get("enabled", True)
-        }
-        if lacking:
-            _refuse_if_needed(stage, selected, lacking)
-        return {each: known[name] for each, name in wanted.items() if name in known}
+        nodes, lent, missing = stage.blueprint.nodes, {}, {}
+        for node in gaps.lenders_of(nodes, selected):
+            if node.id in values:
+                stage.values[node.id] = values[node.id]
+            if task := known.get(node.id) or recall(node):
+                lent[node.position] = task
+            elif node.task.get("enabled", True):
+                missing[node.position] = _NEVER_MADE
+
+        def reader(node: Node) -> tuple[Attempt, bool]:
+            setting = Setting.alone(stage, node)
+            function, args, kwargs = setting.call(resolved=False)
+            return setting.attempt, functions.wants_context(function, len(args), kwargs)
+
+        gaps.refuse(
+            nodes, selected, missing | gaps.in_products(stage.blueprint.folder.path, lent, nodes), reader
+        )
+        return lent
 
 
 def given_by(values: RunValues | None) -> str:
     """Equal for runs with the same tenant and parameters."""
     return json.dumps(values.bequest()["data"] if values else {}, sort_keys=True)
-
-
-def _refuse_if_needed(stage: Stage, selected: Collection[int], lacking: set[int]) -> None:
-    nodes = stage.blueprint.nodes
-    names = {name for node in nodes for name in (node.id, node.template_id)}
-    dependents = reverse([node.needs for node in nodes])
-    for position in sorted(reach(lacking, dependents.__getitem__).intersection(selected)):
-        setting = Setting(stage, nodes[position])
-        named = borrowing.outputs_named(setting.attempt, names)
-        function, args, kwargs = setting.call(resolved=False)
-        takes_all = functions.wants_context(function, len(args), kwargs)
-        for lender in stage.ancestors(setting.node)[0].values() if named or takes_all else ():
-            if lender.position in lacking and (
-                takes_all or not named.isdisjoint((lender.id, lender.template_id))
-            ):
-                raise InputError(
-                    f"{setting.node.id} needs the output of {lender.id}, which is not selected, and no "
-                    "successful run of this Pipeline object on threads, with this tenant and these "
-                    f"parameters, has it. Select '{lender.id}' too, or '*{setting.node.id}'."
-                )

@@ -1,7 +1,7 @@
 """One run on threads, from its first hook to its results."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -54,7 +54,9 @@ class ThreadRun:
         self._work = Progress(blueprint.nodes, [], time.time(), self._selected)
         self._lent: dict[int, TaskRun] = {}
         if self._selected is not None:
-            self._lent = memory.lend(self._given, self._stage, self._selected)
+            with self._freshness(read_only=True) as freshness:
+                recall = partial(self._recall, freshness)
+                self._lent = memory.lend(self._given, self._stage, self._selected, recall)
         self._hooks = (
             Hooks(blueprint.definition, self._work, [], 0) if "hooks" in blueprint.definition else None
         )
@@ -65,17 +67,14 @@ class ThreadRun:
             make_folder(self._stage.artifacts)
         elif not self._blueprint.is_bare:
             refusals.check_without_artifacts(self._blueprint)
-        freshness = self._freshness(read_only=False)
-        performer = Performer(self._stage, self._selected, freshness)
-        try:
-            self._see_through(
-                performer, min(threads, self._blueprint.definition.get("max_parallel_tasks", threads))
-            )
-        finally:
-            if freshness:
-                freshness.close()
-            if self._stage.artifacts:
-                results.write(str(self._stage.artifacts), self._results(performer, self._verdict()))
+        threads = min(threads, self._blueprint.definition.get("max_parallel_tasks", threads))
+        with self._freshness(read_only=False) as freshness:
+            performer = Performer(self._stage, self._selected, freshness)
+            try:
+                self._see_through(performer, threads)
+            finally:
+                if self._stage.artifacts:
+                    results.write(str(self._stage.artifacts), self._results(performer, self._verdict()))
         verdict, tasks = self._verdict(), self._tasks()
         if verdict[0] == "success":
             self._memory.keep(self._given, tasks, self._stage.values)
@@ -87,8 +86,6 @@ class ThreadRun:
         return {task.task_id: task.status for task in self._tasks()}
 
     def foresee(self) -> list[Step]:
-        freshness = self._freshness(read_only=True)
-
         def outlook(node: Node) -> Outlook:
             assert freshness
             try:
@@ -96,11 +93,8 @@ class ThreadRun:
             except (PiplyError, OSError, SystemExit) as error:
                 return Outlook([f"its products cannot be checked now: {error}"])
 
-        try:
+        with self._freshness(read_only=True) as freshness:
             steps = forecast(self._work, outlook, force=self._request.force, skips=self._skips)
-        finally:
-            if freshness:
-                freshness.close()
         return [Step(step.node.id, step.action, step.reasons, self._command(step.node), "") for step in steps]
 
     def _see_through(self, performer: Performer, threads: int) -> None:
@@ -118,9 +112,8 @@ class ThreadRun:
                     perform = partial(performer.perform_hook, offered=offered)
                 Crew(stage, threads, pools, perform).finish(performer.nudge)
         except KeyboardInterrupt:
-            self._hooks.stage(
-                time.time(), cancelled=True
-            )  # ends the tasks that an interrupted hook held back
+            # This ends the tasks that an interrupted hook held back.
+            self._hooks.stage(time.time(), cancelled=True)
             raise
 
     def _attempts(self) -> Attempts:
@@ -130,12 +123,18 @@ class ThreadRun:
         with closing(Database(self._blueprint.folder, in_memory=True)) as db:
             return Attempts(db, self._run, self._blueprint.definition, self._blueprint.nodes, state_of)
 
-    def _freshness(self, *, read_only: bool) -> "Freshness | None":
+    def _freshness(self, *, read_only: bool) -> "AbstractContextManager[Freshness | None]":
         if self._blueprint.is_bare or not any(node.task.get("products") for node in self._blueprint.nodes):
-            return None
+            return nullcontext()
         from piply.sdk.threads.freshness import Freshness
 
-        return Freshness(self._blueprint.folder, read_only=read_only)
+        return closing(Freshness(self._blueprint.folder, read_only=read_only))
+
+    def _recall(self, freshness: "Freshness | None", node: Node) -> TaskRun | None:
+        if freshness and node.task.get("products"):
+            with suppress(PiplyError, OSError):  # its products are named by an output that is missing too
+                return freshness.recall(Setting.alone(self._stage, node))
+        return None
 
     def _skips(self, node: Node) -> str | None:
         from piply.tasks.prepare import unmet_condition

@@ -85,6 +85,11 @@ class Setting:
         self.inside: str | None = None
         """The ephemeral function that is running within it."""
 
+    @classmethod
+    def alone(cls, stage: Stage, node: Node) -> "Setting":
+        """Before the run, when what its dependencies give is not known yet and must not be remembered."""
+        return cls(stage, node._replace(needs=()))
+
     @cached_property
     def attempt(self) -> Attempt:
         attempt = self.stage.attempt(self.node)

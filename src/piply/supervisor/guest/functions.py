@@ -88,12 +88,11 @@ def describe(function: Any) -> dict[str, Any]:
     """Where the code is that partials, decorators and callable objects lead to."""
     for _ in range(_MOST_WRAPPERS):
         inner = function.func if isinstance(function, partial) else getattr(function, "__wrapped__", None)
-        if inner is None:
+        if inner is None and hasattr(function, "__qualname__"):
             break
-        function = inner
-    if not hasattr(function, "__qualname__"):
-        function = type(function).__call__
-    code = getattr(function, "__code__", None)
+        function = type(function).__call__ if inner is None else inner
+    body = function.__init__ if isinstance(function, type) else function  # type: ignore[misc]
+    code = getattr(body, "__code__", None)
     module = getattr(function, "__module__", None)
     return {
         "func_module": module and str(module),
