@@ -3,7 +3,7 @@
 import math
 
 from piply.controller.reconciler import Reconciler
-from piply.operations.cleanup import remove_old
+from piply.operations.cleanup import enforce
 from piply.operations.project import Project
 from piply.store import settings
 from piply.store.doorbell import Topic
@@ -25,6 +25,6 @@ class Retention(Reconciler):
         if not policy:
             return None
         if policy != self._policy or abs(now - self._done_at) >= _INTERVAL:
-            remove_old(self._project, policy.get("older_than", 0), policy.get("keep_last", 0))
+            enforce(self._project, policy)
             self._policy, self._done_at = policy, now
         return self._done_at + _INTERVAL

@@ -6,7 +6,7 @@ from piply.controller.reconciler import Reconciler
 from piply.operations.pauses import lift_expired
 from piply.operations.project import Project
 from piply.runner.slots import CLOCK_CORRECTION, fire_due, rewind
-from piply.store import pauses, slots
+from piply.store import pauses, pipelines, slots
 from piply.store.doorbell import Topic
 
 GRACE = 60.0
@@ -32,11 +32,11 @@ class Schedules(Reconciler):
             with db.transaction():
                 rewind(db, now)
         self._last_pass = now
-        if self._next_work() <= now or slots.any_unobserved(db):
+        if self._next_work() <= now or pipelines.any_unobserved(db):
             with db.transaction():
                 fire_due(db, now, on_time_since=max(self._started, now - GRACE))
                 lift_expired(db, now)
-                slots.observe(db)
+                pipelines.observe(db)
         again = self._next_work()
         return None if again == math.inf else min(again, now + GLANCE)
 

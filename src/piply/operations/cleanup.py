@@ -9,6 +9,7 @@ from pathlib import Path
 from typing_extensions import TypedDict
 
 from piply.errors import InputError
+from piply.manifest.resource import Spec
 from piply.manifest.units import parse_age
 from piply.operations.project import Project
 from piply.store import history, runs, settings
@@ -34,14 +35,20 @@ def cleanup(
             raise InputError(
                 "say what to remove: --older-than 30d, --keep-last 100, or a Workspace's `retention`"
             )
-        return remove_old(project, policy.get("older_than", 0), policy.get("keep_last", 0), dry_run=dry_run)
+        return enforce(project, policy, dry_run=dry_run)
     if keep_last is not None and keep_last < 0:
         raise InputError("the number of runs to keep cannot be negative")
     age = 0 if older_than is None else parse_age(older_than)
-    return remove_old(project, age, keep_last or 0, dry_run=dry_run)
+    return _remove_old(project, age, keep_last or 0, dry_run=dry_run)
 
 
-def remove_old(project: Project, age: float, keep_last: int, *, dry_run: bool = False) -> Cleaned:
+def enforce(project: Project, retention: Spec, *, dry_run: bool = False) -> Cleaned:
+    return _remove_old(
+        project, retention.get("older_than", 0), retention.get("keep_last", 0), dry_run=dry_run
+    )
+
+
+def _remove_old(project: Project, age: float, keep_last: int, *, dry_run: bool) -> Cleaned:
     """In short transactions, so that a million runs never hold up a new one."""
     db, cutoff = project.db, project.clock() - age
     kept = history.oldest_to_keep(db, keep_last)

@@ -166,12 +166,10 @@ def _number(value: Any) -> int | float | None:
         return value
     try:
         number = float(value)
+        if not math.isfinite(number):
+            return None
         # Through int where possible, because a float would round a long id.
-        return (
-            (int(value) if value.strip().lstrip("+-").isdecimal() else number)
-            if math.isfinite(number)
-            else None
-        )
+        return int(value) if value.strip().lstrip("+-").isdecimal() else number
     except ValueError:
         return None
 

@@ -15,7 +15,7 @@ from piply.runner import faults, limits
 from piply.runner.active import ActiveRun
 from piply.runner.bell import Bell
 from piply.runner.ownership import Owner, controller_pid
-from piply.runner.ready import Limit, ReadyQueue, Ticket
+from piply.runner.ready import Lane, Limit, ReadyQueue, Ticket
 from piply.runner.router import Router
 from piply.store import roster, runs, task_runs
 from piply.store.database import Database
@@ -278,5 +278,5 @@ class Runner:
                     self._executor.start(active.attempt(task), str(task.place), time_left)
 
 
-def _lane(flight: _Flight) -> tuple[Limit, ...]:
+def _lane(flight: _Flight) -> Lane:
     return limits.lane(flight.active.progress.nodes[flight.task.position].task)

@@ -95,3 +95,13 @@ def tenant(db: Database, digest: str) -> str | None:
         "SELECT json_extract(body, '$.tenant') FROM definitions WHERE digest = ?", [digest]
     )
     return name
+
+
+def any_unobserved(db: Database) -> bool:
+    return bool(db.value("SELECT 1 FROM pipelines WHERE observed_generation != generation LIMIT 1"))
+
+
+def observe(db: Database) -> None:
+    db.execute(
+        "UPDATE pipelines SET observed_generation = generation WHERE observed_generation != generation"
+    )

@@ -116,13 +116,3 @@ def missed(db: Database, pipeline: str, limit: int) -> list[Missed]:
         [pipeline, limit],
     )
     return list(map(Missed._make, rows))
-
-
-def any_unobserved(db: Database) -> bool:
-    return bool(db.value("SELECT 1 FROM pipelines WHERE observed_generation != generation LIMIT 1"))
-
-
-def observe(db: Database) -> None:
-    db.execute(
-        "UPDATE pipelines SET observed_generation = generation WHERE observed_generation != generation"
-    )
