@@ -1,5 +1,6 @@
 """A git source, against real repositories."""
 
+import os
 import shutil
 import subprocess
 import threading
@@ -62,6 +63,28 @@ def test_a_commit_that_was_forced_away_can_be_checked_out_again(track, origin, p
     shutil.rmtree(origin.path)
     subprocess.run(["git", "--git-dir", piply.state / "git", "gc", "--quiet", "--prune=now"], check=True)
     assert (checkouts.ensure(source.project.folder, origin.first) / "job.sh").read_text() == "one"
+
+
+def test_what_tasks_wrote_in_a_checkout_outlives_it(track, origin, piply):
+    source = track()
+    second = origin.commit({"job.sh": "two", "ledger.csv": "1\n", ".gitignore": "*.db"})
+    source.run_for(INTERVAL)
+    assert list((piply.state / "leftovers").iterdir()) == []
+    written = {"manifests/shop.db": "rows", "ledger.csv": "2\n"}
+    for name, text in {**written, "manifests/__pycache__/a.pyc": ""}.items():
+        piply.write(f".piply/checkouts/{second}/{name}", text)
+
+    origin.commit({"job.sh": "three"})
+    source.run_for(INTERVAL)
+
+    (kept,) = (piply.state / "leftovers").iterdir()
+    assert {str(f.relative_to(kept)): f.read_text() for f in kept.rglob("*") if f.is_file()} == written
+    assert str(kept) in piply("events").stdout
+    piply("cleanup", "--older-than", "1d")
+    assert kept.exists()
+    os.utime(kept, (0, 0))
+    piply("cleanup", "--older-than", "1d")
+    assert not kept.exists()
 
 
 def test_it_fetches_when_due_or_asked_and_not_on_every_wake_up(track, origin):

@@ -65,7 +65,7 @@ class GitSource(Reconciler):
         if not is_fresh or requests != self._requests_served:
             self._sync()
             self._fetched_at, self._requests_served = self._project.clock(), requests
-        checkouts.sweep(self._project.db, keep=self._head)
+        checkouts.sweep(self._project.db, now, keep=self._head)
         return self._fetched_at + self._interval
 
     def _sync(self) -> None:

@@ -72,13 +72,22 @@ def _remove_old(project: Project, age: float, keep_last: int, *, dry_run: bool) 
     if dry_run:
         size = sum(_size(project.folder.runs / run_id) for run_id in gone)
     else:
-        size += _empty(trash)  # what a crash left there
+        if age:
+            _discard_leftovers(project.folder.leftovers, cutoff, trash)
+        size += _empty(trash)  # and what a crash left there
         _prune_stamps(project.folder.path)
         with db.transaction():
             history.delete_unused_definitions(db)
             if age:
                 history.delete_records(db, before=cutoff)
     return {"runs": len(gone), "bytes": size, "dry_run": dry_run}
+
+
+def _discard_leftovers(leftovers: Path, cutoff: float, trash: Path) -> None:
+    for folder in list(leftovers.glob("*")):
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime < cutoff:
+                _discard(folder, trash)
 
 
 def _prune_stamps(state: Path) -> None:

@@ -1,11 +1,14 @@
 """A folder of files for each commit that a pipeline or an active run needs. One is whole, or absent."""
 
 import os
+import shutil
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from piply.errors import StateError
+from piply.store import events
 from piply.store.database import Database
 from piply.store.folder import StateFolder, sync
 
@@ -42,17 +45,46 @@ def _flush(tree: Path) -> None:
                 sync(path)
 
 
-def sweep(db: Database, *, keep: str | None) -> None:
-    """Remove the checkouts that nothing needs."""
+def sweep(db: Database, now: float, *, keep: str | None) -> None:
+    """Remove the checkouts that nothing needs. What tasks wrote in them is set aside."""
     folder = db.folder.checkouts
     unneeded = _removable(folder) - {keep}
-    if not (unneeded and unneeded - _needed(db)):
-        return
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder, ignore_cleanup_errors=True) as trash:  # noqa: SIM117
+    for name in unneeded and unneeded - _needed(db):
+        if name.startswith(_SCRATCH):
+            shutil.rmtree(folder / name, ignore_errors=True)
+            continue
+        db.folder.leftovers.mkdir(exist_ok=True)
+        aside = db.folder.leftovers / f"{name[:12]}-{os.urandom(3).hex()}"
         # Under the write lock no retry can be queued between the question and the move.
         with db.transaction():
-            for name in unneeded - _needed(db):
-                (folder / name).rename(Path(trash, name))
+            if name in _needed(db):
+                continue
+            (folder / name).rename(aside)
+        _strip(db.folder, name, aside)
+        if aside.exists():
+            os.utime(aside, (now, now))  # for `cleanup`
+            message = (
+                f"tasks wrote files in the checkout of commit {name[:12]}, which runs of a later commit "
+                f"do not see. They are now in {aside}. Write to an absolute path or to {{project_root}}."
+            )
+            with db.transaction():
+                events.record(db, now, f"commit/{name[:12]}", "FilesLeftBehind", message, warning=True)
+
+
+def _strip(folder: StateFolder, commit: str, tree: Path) -> None:
+    """Remove all that can be made again. Whatever goes wrong, the rest stays."""
+    from piply.store.git import GitError, Mirror
+
+    untouched: set[str] = set()
+    with suppress(GitError), tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder.checkouts) as scratch:
+        untouched = Mirror(folder).untouched(commit, tree, Path(scratch, "index"))
+    for parent, folders, files in os.walk(tree, topdown=False):
+        for path in (Path(parent, name) for name in (*folders, *files)):  # a link may be among the folders
+            if path.parent.name == "__pycache__" or path.relative_to(tree).as_posix() in untouched:
+                with suppress(OSError):
+                    path.unlink()
+        with suppress(OSError):
+            os.rmdir(parent)
 
 
 def _removable(folder: Path) -> set[str]:

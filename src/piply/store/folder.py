@@ -18,6 +18,7 @@ class StateFolder:
         self.database = self.path / "state.db"
         self.runs = self.path / "runs"
         self.checkouts = self.path / "checkouts"
+        self.leftovers = self.path / "leftovers"
 
     def exists(self) -> bool:
         return self.database.exists()

@@ -109,6 +109,15 @@ class Mirror:
         variables = {"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(tree), "GIT_LFS_SKIP_SMUDGE": "1"}
         self._run("read-tree", "--reset", "-u", commit, variables=variables)
 
+    def untouched(self, commit: str, tree: Path, index: Path) -> set[str]:
+        """The commit's files that are in `tree` as they were exported."""
+        variables = {"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(tree)}
+        self._run("read-tree", commit, variables=variables)
+        every, changed = (
+            self._run("ls-files", "-z", which, variables=variables).split("\0") for which in ("-c", "-m")
+        )
+        return set(every).difference(changed)
+
     def _run(self, *arguments: str, variables: Mapping[str, str] = {}) -> str:
         inherited = {name: value for name, value in os.environ.items() if name not in _OTHER_REPOSITORY}
         try:
