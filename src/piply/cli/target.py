@@ -60,7 +60,7 @@ class Target:
 
     def apply_config(self, *, only_if_empty: bool = False) -> None:
         """Apply the single-file workspace, as the commands that start things do first."""
-        if self.config_is_named and self.server:
+        if self.config_is_named and self.server and not only_if_empty:
             raise click.UsageError("--config is not sent to a server. Use `piply apply --server` first.")
         if self.config and not self.server and not (only_if_empty and pipelines.names(self.project.db)):
             from piply.cli.apply import apply_quietly
