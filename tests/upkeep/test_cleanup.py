@@ -79,6 +79,7 @@ def test_restore_takes_only_a_sound_backup(piply):
     link = "cd {artifacts_dir}; echo precious > a; chmod +x a; ln a b"
     piply.apply(manifest("flow", tasks={"link": shell(link)}))
     run = piply.run("flow")
+    assert piply("backup", "new/").stdout.startswith("new/piply-")
     piply("backup", "sound")
     plain = gzip.decompress((piply.root / "sound").read_bytes())
     (piply.root / "rotten").write_bytes(gzip.compress(plain, 0).replace(b"precious\n", b"specious\n"))

@@ -29,11 +29,12 @@ def cleanup(
 
 
 @click.command()
-@click.argument("archive", default=".", type=click.Path(path_type=Path))
+@click.argument("given", metavar="[ARCHIVE]", default=".", type=click.Path())
 @with_target()
-def backup(target: Target, archive: Path) -> None:
+def backup(target: Target, given: str) -> None:
     """Write the state, with logs and artifacts, to ARCHIVE: a new .tar.gz, or a folder for one."""
-    if archive.is_dir():
+    archive = Path(given)
+    if given.endswith("/") or archive.is_dir():
         archive /= time.strftime("piply-%Y%m%dT%H%M%SZ.tar.gz", time.gmtime())
     archives.backup(target.project, archive)
     click.echo(archive)

@@ -26,6 +26,7 @@ def backup(project: Project, archive: Path) -> None:
         raise NotFoundError(f"there is no state in {folder.path} to back up")
     if os.path.lexists(archive):
         raise ConflictError(f"{archive} exists already: choose another name")
+    archive.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".piply-backup-", dir=archive.parent) as scratch:
         copy, draft = Path(scratch, folder.database.name), Path(scratch, "archive")
         project.db.copy_to(copy)
