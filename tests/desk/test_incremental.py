@@ -8,12 +8,13 @@ from contextlib import closing
 
 import pytest
 
+from piply import load
 from piply.errors import InputError
 from piply.fresh import files
 from piply.operations import plans
 from piply.operations.project import Project
 from piply.store.folder import StateFolder
-from tests.driver import gate, manifest, shell
+from tests.driver import gate, manifest, own_imports, shell
 
 STEPS = """
 import pathlib
@@ -127,7 +128,7 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
     tasks = {name: task | {"products": [f"{name}.out"]} for name, task in tasks.items()}
     piply.apply(manifest("p", tasks=tasks))
     assert ran() == tasks.keys()
-    piply.write("bin/inner.sh", "# it's idle\n\n  true\n")
+    piply.write("bin/inner.sh", "# it's idle\n\n  true  # isn't it\n")
     assert stale() == {"dynamic": "it imports a module whose name it computes"}
     assert stale(params={"x": "1"}).keys() == tasks.keys() - {"lazy", "argument"}  # the others can read it
 
@@ -136,11 +137,43 @@ def test_code_is_followed_wherever_it_leads(piply, ran, stale):
         assert f"the source {name} changed" in stale()[name.partition("/")[0]]
 
 
+def test_each_way_of_naming_code_is_followed(piply, ran, stale):
+    ways = [
+        "from sys import path; path.append('lib'); import part",
+        "import sys as system; system.path.append(os.path.join('.', 'lib')); import part",
+        "import site; site.addsitedir('lib'); import part",
+        "importlib.import_module('.part', package='lib')",
+        "importlib.import_module(name='lib.part')",
+        "__import__('lib', fromlist=['part'])",
+        "pathlib.Path(__file__).parent / 'lib' / 'part.py'",
+        "pathlib.Path('lib') / 'part.py'",
+        "os.path.join(os.getcwd(), 'lib', 'part.py')",
+        "command = ['python', '-m', 'lib.part']",
+        "command = 'python -m lib.part'",
+        "command = 'for each in lib/*.py; do python $each; done'",
+    ]
+    piply.write("lib/part.py", "X = 1")
+    for number, way in enumerate(ways):
+        piply.write(f"w{number}.py", f"import importlib, os, pathlib\n{way}\ndef f(name): open(name, 'w')")
+    names = [f"w{number}" for number in range(len(ways))]
+    tasks = {name: function("f", path=f"{name}.py", args=[name], products=[name]) for name in names}
+    piply.apply(manifest("p", tasks=tasks))
+    ran()
+    assert stale() == {}
+    piply.write("lib/new.py", "")
+    assert stale() == {names[-1]: "the source lib/new.py is new"}
+    piply.write("lib/part.py", "X = 2")
+    assert stale().keys() == tasks.keys()
+
+
 def test_what_only_looks_like_a_comment_or_a_placeholder_counts(piply, ran, stale):
     def change(word):
         piply.write("quoted.sh", f"echo 'a\n# {word}\n' > quoted")
         piply.write("here.sh", f"cat > here <<END\n# {word}\nEND")
-        tasks = {name: shell(f"sh {name}.sh", products=[name]) for name in ("quoted", "here")}
+        piply.write("inline.sh", f"echo ' # {word}' > inline # why")
+        piply.write("escaped.sh", f"echo > escaped \\ #{word}")
+        scripts = "quoted", "here", "inline", "escaped"
+        tasks = {name: shell(f"sh {name}.sh", products=[name]) for name in scripts}
         tasks["dump"] = shell(f"echo {word} > dump.sql", products=["dump.sql"])
         tasks["awk"] = shell("echo | {tool} > awk", products=["awk"])
         piply.apply(manifest("p", variables={"tool": f"awk -v a={word} '{{print}}'"}, tasks=tasks))
@@ -381,3 +414,43 @@ def test_groups_and_serializers(piply, ran):
     piply.write("formats.py", "def dump(value, product): product.write_text('[5]')")
     assert ran() == tasks.keys() - {"large"}
     assert piply.output(piply.run("p"), "total") == 3_000_005
+
+
+@pytest.mark.parametrize("threads", [None, 2])
+def test_an_ephemeral_function_counts_as_the_code_of_its_task(piply, monkeypatch, threads):
+    steps = """
+        import pathlib
+        def extract(): pathlib.Path("raw").write_text("r")
+        def connect(): return pathlib.Path("settings").read_text()
+        def clean(context): return context["connect"] + pathlib.Path("raw").read_text() + "1"
+        def load(context): pathlib.Path("out").write_text(context["clean"])
+        def pack(): pathlib.Path("packed").write_text(pathlib.Path("out").read_text())
+    """
+    tasks = {
+        "extract": function("extract", products=["raw"]),
+        "connect": function("connect", ephemeral=True, inputs=["settings"]),
+        "clean": function("clean", "extract", "connect", ephemeral=True),
+        "load": function("load", "clean", products=["out"]),
+        "pack": function("pack", "load", products=["packed"]),
+    }
+    piply.write("p.yaml", manifest("p", tasks=tasks))
+    monkeypatch.chdir(piply.root)
+
+    def made(**options):
+        with own_imports(piply.root):
+            pipeline = load("p.yaml")["p"]
+            planned = {step.name for step in pipeline.plan(threads, **options) if step.action == "run"}
+            report = pipeline.run(threads, **options).raise_for_status()
+        assert planned == {name for name, task in report.items() if task.status == "success"}
+        return planned - {"connect", "clean"}, piply.read("packed")
+
+    piply.write("steps.py", steps)
+    piply.write("settings", "a")
+    assert made() == ({"extract", "load", "pack"}, "ar1")
+    assert made() == made(select="load") == made(select="pack") == (set(), "ar1")
+    piply.write("settings", "b")
+    assert made() == ({"load", "pack"}, "br1")
+    piply.write("steps.py", steps := steps.replace('"1"', '"22"'))
+    assert made() == ({"load", "pack"}, "br22")
+    piply.write("steps.py", steps.replace('"r"', '"new"'))
+    assert made() == ({"extract", "load", "pack"}, "bnew22")

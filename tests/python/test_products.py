@@ -71,6 +71,7 @@ class Shop:
     def doubled(self):
         return self.rate * 2
 
+QUERY, environ = pathlib.Path("query.sql"), os.environ
 LIMIT, NAMES, SHOP = 1, {"a", "b", "c"}, Shop()
 
 @functools.cache
@@ -85,7 +86,7 @@ BOUND = functools.update_wrapper(functools.partial(str, 1), helper)
 def make(scale=1):
     import lazy
     found = [LIMIT, sorted(NAMES), SHOP.doubled, helper(), settings.USED, Kind.ONE, os.getenv("MODE")]
-    found += [value_of(lazy), BOUND()]
+    found += [value_of(lazy), BOUND(), environ.get('MODE'), QUERY.name]
     pathlib.Path("made").write_text(str(found))
 """
 
@@ -107,13 +108,18 @@ def make(scale=1):
         ("settings.USED = 2", "success"),
         ("import lazy; lazy.VALUE = 2", "success"),
         ("os.environ['MODE'] = 'other'", "success"),
+        ("os.environ['UNNAMED'] = 'other'", "up_to_date"),
+        ("QUERY.write_text('SELECT 1 -- why')", "up_to_date"),
+        ("QUERY.write_text('SELECT 2')", "success"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_what_counts_is_the_code_and_the_values_in_memory(piply, monkeypatch, edit, status):
     piply.write("settings.py", "USED = UNUSED = 1")
     piply.write("lazy.py", "VALUE = 1")
+    piply.write("query.sql", "SELECT 1")
     monkeypatch.setenv("MODE", "first")
+    monkeypatch.setenv("UNNAMED", "first")
     namespace, seen = {"__name__": "__main__"}, []
     for text in (NOTEBOOK, edit):
         cell(text, namespace)

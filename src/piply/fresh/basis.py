@@ -10,6 +10,8 @@ UNTRACKED = "ran:"
 """Starts the token of work whose effects nobody can tell, and which is therefore never the same twice."""
 PENDING = "pending:"
 """In a plan, the token of work that is still to be done."""
+EPHEMERAL = "ephemeral"
+"""The token of a function that counts as part of each task that it runs in."""
 
 
 class Mark(TypedDict, total=False):
@@ -55,9 +57,10 @@ class Bases:
     def of(self, node: Node) -> Basis:
         needs = {self._nodes[need].id: self._token(need) for need in node.needs}
         # Nothing in this run has looked at the files behind a task that did not run in it.
+        # Those behind an ephemeral function are read by this very task.
         checked, pending = set(node.needs), list(node.needs)
         while pending:
-            if self._is_old(position := pending.pop()):
+            if self._is_old(position := pending.pop()) or self._nodes[position].task.get("ephemeral"):
                 pending += (need for need in self._nodes[position].needs if need not in checked)
                 checked.update(self._nodes[position].needs)
         return Basis(needs, {self._nodes[position].id: self._dated(position) for position in sorted(checked)})
@@ -75,5 +78,7 @@ class Bases:
             own = self._mark_of(pending[-1])["token"]
             chain = " ".join([own, *sorted(self._tokens[need] for need in needs)])
             prefix = own[: own.find(":") + 1]
+            if own == EPHEMERAL:  # it is as unsettled as what it reads
+                prefix = next((each for each in (UNTRACKED, PENDING) if each in chain), "")
             self._tokens[pending.pop()] = prefix + hashlib.sha256(chain.encode()).hexdigest()[:32]
         return self._tokens[position]

@@ -166,7 +166,9 @@ class Code:
         if module.path_hints is not None:
             self._guess_roots(folder, module.path_hints)
         self.words.update(word for text in module.strings for word in _VARIABLE.findall(text))
-        self._want_scripts([word for text in module.strings for word in {text, *text.split()}], folder)
+        self._want_scripts(
+            [word for text in module.strings for word in {text, *text.split(), *_words(text)}], folder
+        )
         return module.meaning
 
     def _read_notebook(self, cells: bytes, path: str) -> str:
@@ -203,8 +205,10 @@ class Code:
     def _guess_roots(self, folder: str, hints: Iterable[str]) -> None:
         self._edits_path = True
         anchors = [*self._roots, folder, f"{folder}/..", f"{folder}/../.."]
+        # It may be added to another path, as in `here + "/lib"`.
+        names = {name for hint in hints if _may_be_path(hint) for name in (hint, hint.lstrip("/"))}
         for anchor in anchors:
-            for hint in ["", *sorted(hint for hint in hints if _may_be_path(hint))]:
+            for hint in ["", *sorted(names)]:
                 if os.path.isdir(root := os.path.normpath(os.path.join(anchor, hint))) and _is_local(root):
                     self._roots[root] = None
 
@@ -219,7 +223,15 @@ class Code:
                 paths = [
                     os.path.normpath(os.path.join(root, name)) for root in roots for name in sorted(names)
                 ]
+                if is_script and "*" in os.path.basename(word):
+                    paths = [match for path in paths for match in self._matches(path)]
                 self._want(path for path in paths if is_script or self._is_own_program(path))
+
+    def _matches(self, path: str) -> list[str]:
+        """The files that a name such as `migrations/*.sql` stands for."""
+        folder, pattern = os.path.split(path)
+        names = glob.glob(pattern, root_dir=folder) if self._look(folder) else []
+        return [f"{folder}/{name}" for name in sorted(names)]
 
     def _is_own_program(self, path: str) -> bool:
         inside = any(path.startswith(f"{root}/") for root in self._roots)

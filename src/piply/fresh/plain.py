@@ -10,15 +10,19 @@ def plain_sql(text: str) -> str:
     """Hints stay. Dialects disagree about backslashes and `#`."""
     from piply.plan.substitution.sql_tokens import tokens
 
-    if "\\" in text or "#" in text:
-        return text
-    return " ".join(token.text for token in tokens(text) if token.is_code or token.text[:3] in ("/*+", "/*!"))
+    code = " ".join(token.text for token in tokens(text) if token.is_code or token.text[:3] in ("/*+", "/*!"))
+    return text if "\\" in code or "#" in code else code
 
 
 def plain_shell(text: str) -> str:
     lines = (line.strip(" \t") for line in text.split("\n"))
-    code = [line for line in lines if line[:1] not in ("", "#") or line.startswith("#!")]
+    code = [_uncommented(line) for line in lines if line[:1] not in ("", "#") or line.startswith("#!")]
     return "\n".join(code) if all(map(_stands_alone, code)) else text
+
+
+def _uncommented(line: str) -> str:
+    heads = (line[: found.start()] for found in re.finditer(r"[ \t]+#", line))
+    return next(filter(_stands_alone, heads), line)
 
 
 def _stands_alone(line: str) -> bool:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from piply.fresh import mentions
+
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # With any of these, a module can reach a function without naming it.
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec", "modules", "inspect", "__dict__"})
-_IMPORTERS = frozenset({"import_module", "__import__", "run_module"})
 _LONGEST_MENTION = 1000
 WHOLE = frozenset({"*"})
 """Stands for all the keys of a context."""
@@ -46,22 +47,16 @@ def read(source: bytes, function: str | None = None) -> Module:
 
 def _describe(tree: ast.Module, function: str | None) -> Module:
     nodes = list(ast.walk(tree))
-    loaded = [node.args[0] for node in nodes if _is_import_call(node) and isinstance(node, ast.Call)]
-    named = {name for node in loaded for name in _strings(node)}
-    computed = any(not isinstance(node, ast.Constant) for node in loaded)
-    strings = frozenset(text for text in _strings(tree) if len(text) < _LONGEST_MENTION)
-    edits_path = any(
-        isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.path"
-        for node in nodes
-        if getattr(node, "attr", "") == "path"
-    )
+    imports = set(mentions.imports(nodes))
+    texts = (*mentions.strings(tree), *mentions.joined_paths(nodes))
+    strings = frozenset(text for text in texts if len(text) < _LONGEST_MENTION)
     return Module(
         meaning=ast.dump(tree),
-        imports=frozenset(name for node in nodes for name in _imported(node)) | named,
+        imports=frozenset(filter(None, imports)),
         strings=strings,
         context=_context(tree, function) if function else frozenset(),
-        path_hints=strings if edits_path else None,
-        doubt="it imports a module whose name it computes" if computed else None,
+        path_hints=strings if mentions.edits_import_path(nodes) else None,
+        doubt="it imports a module whose name it computes" if None in imports else None,
     )
 
 
@@ -69,7 +64,7 @@ def _skim(text: str) -> Module:
     """Errs towards too much: every word on a line with `import` may be a module."""
     imports = set()
     for origin, names in re.findall(r"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*|.*)", text, re.MULTILINE):
-        imports |= {origin, *(_join(origin, name) for name in re.findall(r"[\w.]+", names))}
+        imports |= {origin, *(mentions.join(origin, name) for name in re.findall(r"[\w.]+", names))}
     words = frozenset(re.findall(r"[\w./-]+", text))
     context = WHOLE if "context" in words else frozenset()
     return Module(text, frozenset(imports - {""}), words, context, words if "sys.path" in text else None)
@@ -115,33 +110,7 @@ def _names(statement: ast.stmt) -> Iterator[str]:
     for node in ast.walk(statement):
         if isinstance(node, ast.Name | ast.Attribute):
             yield node.id if isinstance(node, ast.Name) else node.attr
-    yield from _strings(statement)
-
-
-def _strings(tree: ast.AST) -> Iterator[str]:
-    return (
-        node.value
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Constant) and isinstance(node.value, str)
-    )
-
-
-def _is_import_call(node: ast.AST) -> bool:
-    if not (isinstance(node, ast.Call) and node.args):
-        return False
-    return getattr(node.func, "id", getattr(node.func, "attr", None)) in _IMPORTERS
-
-
-def _imported(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        origin = "." * node.level + (node.module or "")
-        yield from (_join(origin, alias.name) for alias in node.names)
-
-
-def _join(origin: str, name: str) -> str:
-    return f"{origin}{name}" if not origin.strip(".") else f"{origin}.{name}"
+    yield from mentions.strings(statement)
 
 
 def _context(tree: ast.Module, function: str) -> frozenset[str]:

@@ -7,7 +7,7 @@ from piply.fresh.basis import Basis
 from piply.fresh.code import Source
 from piply.fresh.files import Digests
 from piply.fresh.products import Product
-from piply.fresh.recipe import Recipe
+from piply.fresh.recipe import TRIGGER, Recipe
 
 
 class Work(NamedTuple):
@@ -24,6 +24,23 @@ class Work(NamedTuple):
     basis: Basis
     doubt: str | None
     """Why it can never be up to date."""
+
+    def including(self, name: str, inner: "Work") -> "Work":
+        """With an ephemeral function that runs inside it."""
+        settings = {
+            key if key == TRIGGER else f"in {name}, {key}": each for key, each in inner.settings.items()
+        }
+        sources = {**inner.sources, **self.sources}
+        for path in self.sources.keys() & inner.sources:  # each function reaches its own part of a file
+            sources[path] = sources[path]._replace(
+                meaning=sources[path].meaning + inner.sources[path].meaning
+            )
+        return self._replace(
+            settings={**self.settings, **settings},
+            sources=sources,
+            inputs={*self.inputs, *inner.inputs},
+            doubt=self.doubt or inner.doubt,
+        )
 
     def recipe(self, digests: Digests) -> Recipe:
         return {

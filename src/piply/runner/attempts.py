@@ -73,7 +73,13 @@ class Attempts:
         )
         if not node.task.get("products"):
             return attempt
-        return attempt._replace(basis=self._bases.of(node), force=node.position in self._forced)
+        inside = [self._nodes[each] for each in sorted(groups.ephemerals(self._nodes, node))]
+        return attempt._replace(
+            basis=self._bases.of(node),
+            force=node.position in self._forced,
+            inner=[self.of(each, key) for each in inside],
+            ephemerals=[each.id for each in inside],
+        )
 
     @cached_property
     def _forced(self) -> Collection[int]:
@@ -90,13 +96,15 @@ class Attempts:
         return Bases(self._nodes, self._mark, self._is_old)
 
     def _mark(self, position: int) -> "Mark":
-        from piply.fresh.basis import untracked
+        from piply.fresh.basis import EPHEMERAL, untracked
 
         node = self._nodes[position]
         task = self._borrowed.get(node.id) or self._state_of(position)
         if task.succeeded and "fresh" in task.details:
             mark: Mark = task.details["fresh"]
             return mark
+        if node.task.get("ephemeral") and (task.succeeded or self._is_old(position)):
+            return {"token": EPHEMERAL}
         if task.status == "skipped" and not task.after_failure:
             return {"token": "skipped"}
         return untracked(self._run.id)

@@ -41,8 +41,12 @@ def arrange(db: Database, run: Run, definition: Definition, *, anew: bool = True
     inputs["borrowed"] = _lenders(db, run, _given(attempts.values), set(wanted)) if anew else earlier
     tasks, outputs = load(db, inputs["borrowed"])
     missing = {
-        # If it failed or was skipped there, the context of a whole run lacked it too.
-        node.position: gaps.Gap(_NEVER_MADE, in_output=True, in_context=name not in tasks or name in outputs)
+        node.position: gaps.Gap(
+            "its value was only in its group's memory" if name in outputs else _NEVER_MADE,
+            in_output=True,
+            # If it failed or was skipped there, the context of a whole run lacked it too.
+            in_context=name not in tasks or name in outputs,
+        )
         for name, node in wanted.items()
         if node.task.get("enabled", True) and not (name in outputs and outputs[name].is_stored)
     }

@@ -70,7 +70,17 @@ class Hooks:
         return HOOKS.index(task.task_id) - len(HOOKS)
 
     def offered(self, context: Mapping[str, Any], report: Results) -> dict[str, Any]:
-        return offered(self._definition, context, report)
+        """The arguments that a hook may ask for."""
+        failures = [task for task in (*report["hooks"], *report["tasks"]) if task["error"]]
+        traces = [
+            f"{task['name']}:\n{(task['traceback'] or task['error'] or '').rstrip()}\n" for task in failures
+        ]
+        pipeline = {
+            **{key: self._definition.get(key) for key in ("name", "title", "description", "labels")},
+            **{key: context[key] for key in ("run_id", "tenant_id", "params", "ds")},
+            "tasks": [task["name"] for task in report["tasks"]],
+        }
+        return {"pipeline": pipeline, "report": report, "traceback": "\n".join(traces) or report["reason"]}
 
     def _stored(self, task: TaskRun) -> TaskRun:
         return _moved(task, self.position(task))
@@ -96,19 +106,3 @@ def _moved(task: TaskRun, position: int) -> TaskRun:
     moved = copy(task)
     moved.position = position
     return moved
-
-
-def offered(definition: Definition, context: Mapping[str, Any], report: Results) -> dict[str, Any]:
-    """The arguments that a hook may ask for."""
-    failures = [task for task in (*report["hooks"], *report["tasks"]) if task["error"]]
-    traces = [
-        f"{task['name']}:\n{(task['traceback'] or task['error'] or '').rstrip()}\n" for task in failures
-    ]
-    pipeline = {
-        **{key: definition.get(key) for key in ("name", "title", "description")},
-        **{key: context[key] for key in ("run_id", "tenant_id", "params", "ds")},
-        "labels": definition["labels"],
-        "tasks": [task["name"] for task in report["tasks"]],
-    }
-    traceback = "\n".join(traces) or report["reason"]
-    return {"pipeline": pipeline, "report": report, "traceback": traceback}

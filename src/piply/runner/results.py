@@ -70,10 +70,7 @@ class Results(TypedDict):
 
 
 def document(
-    run_id: str,
-    name: str,
-    verdict: tuple[str, str | None],
-    times: tuple[float | None, float | None],
+    run: Run,
     caller_path: str | None,
     nodes: Sequence[Node],
     tasks: Iterable[TaskRun],
@@ -85,13 +82,13 @@ def document(
         results[task.position < 0].append(_task(task, nodes, log_of(task)))
     return {
         "schema_version": 1,
-        "run_id": run_id,
-        "workflow_name": name,
-        "status": verdict[0],
-        "reason": verdict[1],
-        "started_at": _moment(times[0]),
-        "ended_at": _moment(times[1]),
-        "duration_s": _seconds(*times),
+        "run_id": run.id,
+        "workflow_name": run.pipeline_id,
+        "status": run.status,
+        "reason": run.reason,
+        "started_at": _moment(run.started_at),
+        "ended_at": _moment(run.ended_at),
+        "duration_s": _seconds(run.started_at, run.ended_at),
         "python_version": sys.version.split()[0],
         "piply_version": __version__,
         "caller_path": caller_path,
@@ -141,10 +138,7 @@ def of_run(db: Database, run: Run, nodes: Sequence[Node], tasks: Iterable[TaskRu
     file = resources.file_of(db, f"pipeline/{run.pipeline_id}")
     caller = str(db.folder.locate(file, run.commit_id)) if file and file != "-" else None
     caller = inputs_of(run).get("caller", caller)
-    times = run.started_at, run.ended_at
-    return document(
-        run.id, run.pipeline_id, (run.status, run.reason), times, caller, nodes, tasks, _Logs(db, run).of
-    )
+    return document(run, caller, nodes, tasks, _Logs(db, run).of)
 
 
 def publishing(db: Database, run: Run, nodes: Sequence[Node], tasks: Sequence[TaskRun]) -> Iterator[None]:

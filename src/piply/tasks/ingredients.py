@@ -25,7 +25,7 @@ from piply.tasks.attempt import Attempt
 from piply.tasks.globs import patterns
 from piply.tasks.host import Host, HostScope
 from piply.tasks.launch import existing_file
-from piply.tasks.prepare import WITHOUT_CONTEXT, working_folder
+from piply.tasks.prepare import WITHOUT_CONTEXT, scope_of, working_folder
 
 # These decide whether, when and where a task runs, and never what it makes.
 _INCIDENTAL = frozenset({
@@ -44,17 +44,9 @@ class Ingredients:
 
     def work(self, digests: Digests) -> Work:
         inputs, doubt = self._inputs()
-        settings = {**self._definition(), **self._variables()}
-        settings["the tenant"] = self._attempt.context["tenant_id"]
-        if self._reads("params") or _is_handed_its_context(self._task):
-            settings |= {f"the parameter {name}": value for name, value in self._parameters().items()}
-        if self.code.context:
-            settings |= self._context()
-        if self._is_prompted_by_trigger(settings):
-            settings[TRIGGER] = self._attempt.run_id
-        return Work(
+        work = Work(
             self.products(digests),
-            settings,
+            self._settings(),
             self.code.sources,
             inputs,
             self._scope.base,
@@ -62,9 +54,13 @@ class Ingredients:
             Basis(*self._attempt.basis),
             self.code.doubt or doubt or self._shared_table(),
         )
+        for name, inner in self._ephemerals() if work.products else ():
+            work = work.including(name, inner.work(digests))
+            self._scope.hidden.update(inner._scope.hidden)
+        return work
 
     def products(self, digests: Digests) -> list[Product]:
-        return [self._product(written, digests) for written in self._task["products"]]
+        return [self._product(written, digests) for written in self._task.get("products", ())]
 
     def maker(self, digests: Digests) -> str:
         names = "pipeline_id", "runtime_task_id", "tenant_id", "params", "sensor"
@@ -79,9 +75,12 @@ class Ingredients:
         folders = [*beside, cwd, scope.base, *(os.path.join(cwd, folder) for folder in listed)]
         python = self._filled(task["python"]) if isinstance(task.get("python"), str) else None
         folders += _editable_folders(self._attempt.run_id, scope.base, python, self._environment["PATH"])
-        written = (self._filled(each) for each in task.get("products", ()) if isinstance(each, str))
-        made = [File(each, scope.base).path for each in written if looks_like_code(each)]
-        return survey(list(self._entries()), folders, made)
+        return survey(list(self._entries()), folders, self._made())
+
+    def _made(self) -> list[str]:
+        """The products that could be taken for its code."""
+        written = (self._filled(each) for each in self._task.get("products", ()) if isinstance(each, str))
+        return [File(each, self._scope.base).path for each in written if looks_like_code(each)]
 
     @cached_property
     def _environment(self) -> dict[str, str]:
@@ -89,6 +88,22 @@ class Ingredients:
         own = {name: self._filled(text) for name, text in self._task.get("env", {}).items()}
         ids = {"PIPLY_RUN_ID": self._attempt.run_id, "PIPLY_TASK_ID": str(self._attempt.data["task_id"])}
         return environment | own | ids
+
+    def _ephemerals(self) -> Iterator[tuple[str, "Ingredients"]]:
+        inner = {str(each.data["task_id"]): each for each in self._attempt.inner}
+        for name in sorted(self._attempt.ephemerals):
+            yield name, Ingredients(inner[name], self._host, scope_of(inner[name], self._host))
+
+    def _settings(self) -> dict[str, object]:
+        settings = {**self._definition(), **self._variables()}
+        settings["the tenant"] = self._attempt.context["tenant_id"]
+        if self._reads("params") or _is_handed_its_context(self._task):
+            settings |= {f"the parameter {name}": value for name, value in self._parameters().items()}
+        if self.code.context:
+            settings |= self._context()
+        if self._is_prompted_by_trigger(settings):
+            settings[TRIGGER] = self._attempt.run_id
+        return settings
 
     def _entries(self) -> Iterator[Entry]:
         task, scope = self._task, self._scope
@@ -99,10 +114,8 @@ class Ingredients:
             yield Entry("file", self._file(task["path"]), function)
         if task["type"] in ("python", "cli") and not function:
             text = self._filled(task.get("command") or " ".join(task.get("args", ())))
-            yield Entry("command", text)
-            yield Entry(
-                "command", _SHELL_VARIABLE.sub(lambda found: self._environment.get(found[1], ""), text)
-            )
+            expanded = _SHELL_VARIABLE.sub(lambda found: self._environment.get(found[1], ""), text)
+            yield from (Entry("command", text), Entry("command", expanded))
         if function:
             arguments = map(self._filled, _strings([task.get("args"), task.get("kwargs")]))
             yield from (Entry("command", f"'{each}'") for each in arguments if looks_like_code(each))
@@ -141,8 +154,9 @@ class Ingredients:
         return set().union(*found.values()), next(map(self._scope.mask, doubts), None)
 
     def _shared_table(self) -> str | None:
-        """Each worker has stamps of its own, and a table's shape would not betray another's writing."""
-        is_shared = "queue" in self._task and any(isinstance(each, dict) for each in self._task["products"])
+        """Each worker has stamps of its own, and a large table's size would not betray another's writing."""
+        products = self._task.get("products", ())
+        is_shared = "queue" in self._task and any(isinstance(each, dict) for each in products)
         return "another worker may have written to its table" if is_shared else None
 
     def _parameters(self) -> dict[str, str]:

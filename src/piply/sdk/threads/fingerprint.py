@@ -5,6 +5,7 @@ Files cannot tell: a notebook has none, a closure holds values, and a file may b
 
 import dis
 import hashlib
+import os
 import pickle
 import sys
 from collections import Counter
@@ -13,17 +14,20 @@ from contextlib import suppress
 from functools import cache, cached_property
 from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from piply.fresh.code import looks_like_code
 from piply.sdk.importable import is_library
 from piply.supervisor.guest.failures import summarise
 
 _UNTRACEABLE = frozenset({"globals", "eval", "exec", "__import__", "import_module"})
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FROM_DICT_OR_GLOBALS")
 _ATTRIBUTES = ("LOAD_METHOD", "LOAD_ATTR")
+_LONGEST_SUFFIX = 10
 _CACHED = type(cache(int))
-_PLAIN = frozenset({str, int, float, bool, bytes, tuple, list, dict, type(None)})
+_PLAIN = frozenset({int, float, bool, bytes, tuple, list, dict, type(None)})
 
 
 class Fingerprint:
@@ -32,6 +36,8 @@ class Fingerprint:
         """By a name for people."""
         self.words: set[str] = set()
         """The strings in its code, such as the names of environment variables."""
+        self.scripts: set[str] = set()
+        """The strings and paths among its values that look like the name of a script."""
         self.doubt: str | None = None
         self._seen: dict[int, tuple[str, object]] = {}
         self._namesakes: Counter[str] = Counter()
@@ -55,12 +61,21 @@ class Fingerprint:
         sink = _Hashing()
         pickler = _Pickler(sink, 5)
         pickler.fast = True  # without a memo, equal values give equal bytes
-        pickler.stand_in = self._stand_in
+        pickler.stand_in = self._meet
         pickler.dump(value)
         return sink.hash.hexdigest()
 
+    def _meet(self, value: Any) -> object:
+        if type(value) is not str and not isinstance(value, PurePath):
+            return self._stand_in(value)
+        if looks_like_code(str(value)[-_LONGEST_SUFFIX:]):
+            self.scripts.add(str(value))
+        return None
+
     def _stand_in(self, value: Any) -> object:
         """What to digest in place of a value that pickle would only name, or would write in any order."""
+        if value is os.environ:  # the variables that its code names count, as in a process
+            return "os.environ"
         if isinstance(value, FunctionType | type | ModuleType):
             if id(value) not in self._seen:
                 name = getattr(value, "__qualname__", value.__name__)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import cached_property
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
@@ -26,19 +25,17 @@ _DEFERRED = Exit("", "success", "ephemeral: it runs inside each task that needs 
 
 class Performer:
     def __init__(self, stage: Stage, selected: Collection[int] | None, freshness: "Freshness | None") -> None:
-        self.exceptions: dict[str, BaseException] = {}
-        self.called: dict[str, Call] = {}
-        """The functions that were found by name."""
         self._stage, self._freshness = stage, freshness
         self._loops: set[AbstractEventLoop] = set()
         self._in_groups: dict[str, dict[str, Any]] = {}
         """What members returned before a serializer took it."""
         nodes = stage.blueprint.nodes
-        self._inside: dict[int, set[int]] = {}
+        self._inside: dict[int, list[int]] = {}
+        """The ephemeral functions of each task, in start order."""
         if not stage.blueprint.is_bare and any(node.task.get("ephemeral") for node in nodes):
-            self._inside = {
-                each: groups.ephemerals(nodes, nodes[each]) for each in selected or range(len(nodes))
-            }
+            rank = {each: rank for rank, each in enumerate(graph.start_order(nodes))}
+            for each in selected or range(len(nodes)):
+                self._inside[each] = sorted(groups.ephemerals(nodes, nodes[each]), key=rank.__getitem__)
         self._deferred = set().union(*self._inside.values())
         self._provided: set[int] = set()
 
@@ -69,7 +66,7 @@ class Performer:
 
     def _attend(self, setting: Setting, passing: dict[str, Any]) -> Exit:
         node = setting.node
-        self.exceptions.pop(node.id, None)
+        self._stage.exceptions.pop(node.id, None)
         if "run_if" in node.task:
             from piply.tasks.prepare import unmet_condition
 
@@ -80,19 +77,19 @@ class Performer:
             return _DEFERRED
         call = self._found(setting)
         if self._freshness and node.task.get("products"):
-            return self._freshness.attend(setting, call, lambda: self._make(setting, call, passing))
+            return self._freshness.attend(setting, lambda: self._make(setting, call, passing))
         self._make(setting, call, passing)
         return _SUCCESS
 
     def _found(self, setting: Setting) -> Call:
         call = setting.call()
         if setting.node.task.get("module") != LIVE:
-            self.called[setting.node.id] = call
+            self._stage.called[setting.node.id] = call
         return call
 
     def _make(self, setting: Setting, call: Call, passing: dict[str, Any]) -> None:
         node, stage = setting.node, self._stage
-        for position in sorted(self._provided & self._inside.get(node.position, set()), key=self._rank):
+        for position in filter(self._provided.__contains__, self._inside.get(node.position, ())):
             inner = Setting(stage, stage.blueprint.nodes[position], passing)
             setting.inside = inner.node.id
             try:
@@ -109,13 +106,6 @@ class Performer:
             if "group" in node.task:
                 self._in_groups.setdefault(node.task["group"], {})[node.id] = value
         stage.values[node.id] = held or value
-
-    def _rank(self, position: int) -> int:
-        return self._ranks[position]
-
-    @cached_property
-    def _ranks(self) -> dict[int, int]:
-        return {each: rank for rank, each in enumerate(graph.start_order(self._stage.blueprint.nodes))}
 
     def _invoke(self, call: Call, node: Node, setting: Setting | None = None) -> Any:
         function, args, kwargs = call
@@ -150,7 +140,7 @@ class Performer:
         with suppress(PiplyError, OSError):  # then no secret was read either
             summary, trace = map(setting.scope.mask, (summary, trace))
         if not isinstance(error, KeyboardInterrupt):
-            self.exceptions[setting.node.id] = error
+            self._stage.exceptions[setting.node.id] = error
             logging.getLogger("piply").warning("%s failed\n%s", setting.node.id, trace.rstrip())
         return Exit("", "failed", summary, details={"error": summary, "traceback": trace})
 

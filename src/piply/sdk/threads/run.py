@@ -2,7 +2,6 @@
 
 import time
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,14 +18,15 @@ from piply.runner.forecast import forecast
 from piply.runner.hooks import Hooks
 from piply.runner.progress import Progress
 from piply.sdk.blueprint import LIVE, Blueprint
-from piply.sdk.report import Report, Step, TaskReport
-from piply.sdk.request import Request, caller, make_folder
-from piply.sdk.threads import refusals
+from piply.sdk.report import Report, Step
+from piply.sdk.request import Request, make_folder
+from piply.sdk.threads import outcome, refusals
 from piply.sdk.threads.crew import Crew
 from piply.sdk.threads.memory import Memory, given_by
 from piply.sdk.threads.performer import Performer
-from piply.sdk.threads.setting import InProducts, Setting, Stage
+from piply.sdk.threads.setting import Setting, Stage
 from piply.store.database import Database
+from piply.store.runs import Run
 from piply.store.task_runs import TaskRun
 from piply.supervisor.guest import functions
 
@@ -60,7 +60,6 @@ class ThreadRun:
         self._hooks = (
             Hooks(blueprint.definition, self._work, [], 0) if "hooks" in blueprint.definition else None
         )
-        self._started_at = time.time()
 
     def execute(self, threads: int) -> Report:
         if self._stage.artifacts:
@@ -68,19 +67,17 @@ class ThreadRun:
         elif not self._blueprint.is_bare:
             refusals.check_without_artifacts(self._blueprint)
         threads = min(threads, self._blueprint.definition.get("max_parallel_tasks", threads))
+        self._run = self._run._replace(status="running", started_at=time.time())
         with self._freshness(read_only=False) as freshness:
-            performer = Performer(self._stage, self._selected, freshness)
             try:
-                self._see_through(performer, threads)
+                self._see_through(Performer(self._stage, self._selected, freshness), threads)
             finally:
+                ended = self._ended((self._hooks or self._work).verdict())
                 if self._stage.artifacts:
-                    results.write(str(self._stage.artifacts), self._results(performer, self._verdict()))
-        verdict, tasks = self._verdict(), self._tasks()
-        if verdict[0] == "success":
-            self._memory.keep(self._given, tasks, self._stage.values)
-        describe = partial(_described, self._stage, performer)
-        by_name = {task.task_id: task for task in tasks}
-        return Report(self._run.id, self._run.pipeline_id, verdict, self._stage.artifacts, by_name, describe)
+                    results.write(str(self._stage.artifacts), self._results(ended))
+        if ended.status == "success":
+            self._memory.keep(self._given, self._tasks(), self._stage.values)
+        return outcome.report(self._stage, ended, self._tasks())
 
     def statuses(self) -> dict[str, str]:
         return {task.task_id: task.status for task in self._tasks()}
@@ -106,9 +103,8 @@ class ThreadRun:
             while stage := self._hooks.stage(time.time(), cancelled=False):
                 perform = performer.perform
                 if stage is not self._work:
-                    verdict = self._hooks.before_closing() if self._hooks.closing else ("running", None)
-                    report = self._results(performer, verdict)
-                    offered = self._hooks.offered(self._stage.attempts.values.context, report)
+                    run = self._ended(self._hooks.before_closing()) if self._hooks.closing else self._run
+                    offered = self._hooks.offered(self._stage.attempts.values.context, self._results(run))
                     perform = partial(performer.perform_hook, offered=offered)
                 Crew(stage, threads, pools, perform).finish(performer.nudge)
         except KeyboardInterrupt:
@@ -152,55 +148,15 @@ class ThreadRun:
         found = functions.describe(self._blueprint.live[node.task["function"]].function)
         return f"{found['func_module']}:{found['func_qualname']}"
 
-    def _verdict(self) -> tuple[str, str | None]:
-        return (self._hooks or self._work).verdict()
+    def _ended(self, verdict: tuple[str, str | None]) -> Run:
+        status, reason = verdict
+        return self._run._replace(status=status, reason=reason, ended_at=time.time())
 
     def _tasks(self) -> list[TaskRun]:
         tasks = self._work.tasks
         return tasks if self._selected is None else [tasks[position] for position in sorted(self._selected)]
 
-    def _results(self, performer: Performer, verdict: tuple[str, str | None]) -> results.Results:
-        blueprint, tasks = self._blueprint, [*(self._hooks.tasks if self._hooks else ()), *self._tasks()]
-        for task in tasks:
-            spec = (
-                blueprint.nodes[task.position].task
-                if task.position >= 0
-                else blueprint.definition["hooks"][task.task_id]
-            )
-            is_live = spec.get("module") == LIVE
-            if call := blueprint.live[spec["function"]] if is_live else performer.called.get(task.task_id):
-                task.details = {**task.details, **functions.describe(call.function)}
-        times = self._started_at, None if verdict[0] == "running" else time.time()
-        return results.document(
-            self._run.id, self._run.pipeline_id, verdict, times, caller(), blueprint.nodes, tasks, self._log
+    def _results(self, run: Run) -> results.Results:
+        return outcome.document(
+            self._stage, run, [*(self._hooks.tasks if self._hooks else ()), *self._tasks()]
         )
-
-    def _log(self, task: TaskRun) -> str | None:
-        """What threads print goes to the process's own output, so a log only says what went wrong."""
-        if not (self._stage.artifacts and (task.failed or task.status == "skipped")):
-            return None
-        path = self._stage.artifacts / "logs" / f"{task.position}.log"
-        path.parent.mkdir(exist_ok=True)
-        text = f"{task.task_id} {task.status}: {task.reason}\n{task.details.get('traceback', '')}"
-        path.write_text(text, encoding="utf-8", errors="backslashreplace")
-        return str(path)
-
-
-def _described(stage: Stage, performer: Performer, task: TaskRun) -> TaskReport:
-    def output() -> object:
-        value = stage.values.get(task.task_id)
-        return value.read() if type(value) is InProducts else value
-
-    started, ended = (each and datetime.fromtimestamp(each, UTC) for each in (task.started_at, task.ended_at))
-    has_failed = task.status == "failed"
-    return TaskReport(
-        task.task_id,
-        task.status,
-        task.reason,
-        task.attempt,
-        started or None,
-        ended or None,
-        task.details.get("traceback") if has_failed else None,
-        performer.exceptions.get(task.task_id) if has_failed else None,
-        output,
-    )

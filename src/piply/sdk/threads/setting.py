@@ -45,6 +45,9 @@ class Stage:
         self.artifacts = artifacts
         self.values: dict[str, Any] = {}
         """What each task returned, as it is."""
+        self.exceptions: dict[str, BaseException] = {}
+        self.called: dict[str, Call] = {}
+        """The functions that were found by name."""
         self._make_attempts = attempts
         self._lock = threading.RLock()
 
