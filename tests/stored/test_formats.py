@@ -42,7 +42,7 @@ def test_every_run_log_pause_and_cursor_is_read(stored):
     with closing(sqlite3.connect(stored.state / "state.db")) as db:
         assert sorted(db.execute("SELECT path FROM sensor_files")) == [(b"new.csv",), (b"old.csv",)]
     assert [revision["number"] for revision in stored.json("history")] == [2, 1]
-    assert stored("diff", "-f", "pipelines.yaml").stdout.startswith("No changes")
+    assert "No changes" in stored("diff", "-f", "pipelines.yaml").stderr
 
 
 def test_work_goes_on_from_it(stored):
