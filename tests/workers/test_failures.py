@@ -38,6 +38,7 @@ def test_under_load_nothing_starts_twice(cluster):
 
     cluster.redis.kill()
     assert eventually(lambda: controller.get("/api/status")["troubles"])[0]["reason"] == "BrokerUnusable"
+    assert controller.http.get("/api/workers").status_code == 503
     assert controller.finished(controller.post("/api/pipelines/local/run")["id"])["status"] == "success"
     cluster.redis.start()
     eventually(lambda: len(started(cluster)) == len(tasks))
@@ -160,3 +161,28 @@ def test_a_stopped_worker_finishes_first_and_stopped_again_interrupts(cluster):
     eventually(lambda: controller.get("/api/workers") == [])
     tasks = controller.get(f"/api/runs/{run_id}")["tasks"]
     assert [task["status"] for task in tasks] == ["success", "interrupted", "queued"]
+
+
+def test_a_small_redis_is_never_filled_and_a_full_one_is_emptied(cluster):
+    cluster.redis.ask("config", "set", "maxmemory", "24mb")
+    worker = cluster.worker("one")
+    large = f"{gate('g')}; head -c 40000000 /dev/zero > {{artifacts_dir}}/large"
+    cluster.piply.apply(manifest("p", queue="q", tasks={"t": shell(large)}))
+    controller = cluster.piply.start()
+    run_id = controller.post("/api/pipelines/p/run")["id"]
+    worker.reached("g")
+    controller.kill()
+    worker.write("g.open", "")
+    lengths = []
+
+    def has_stopped_growing():
+        lengths.append(int(cluster.redis.ask("xlen", f"piply:default:run:{run_id}")))
+        return lengths[-1] and lengths[-10:] == lengths[-1:] * 10
+
+    eventually(has_stopped_growing)
+    refusals = cluster.redis.ask("info", "errorstats")
+    cluster.redis.ask("config", "set", "maxmemory", "10mb")
+
+    assert cluster.piply.start().finished(run_id)["status"] == "success"
+    assert (cluster.piply.state / "runs" / run_id / "artifacts/large").stat().st_size == 40_000_000
+    assert "OOM" not in refusals

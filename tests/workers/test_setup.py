@@ -64,6 +64,8 @@ def test_a_worker_refuses_a_broker_that_is_unfit(cluster):
         said = cluster.piply("worker", "--queue", "q", env={"PIPLY_BROKER": url}, exit=1).stderr
         assert complaint in said
         assert "w0rd" not in said
+    for queues in (["a,b"], ["a", "--queue", "b"]):
+        assert "serves one queue" in cluster.piply("worker", "--queue", *queues, exit=2).stderr
 
 
 def test_without_a_broker_a_queue_says_what_it_waits_for(piply):

@@ -24,10 +24,12 @@ def _name(_: click.Context, __: click.Parameter, value: str | None) -> str | Non
     return value
 
 
-def _queue(_: click.Context, __: click.Parameter, value: str) -> str:
-    if not re.fullmatch(r"\S+", value):
+def _queue(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str:
+    if len(values) > 1 or "," in values[0]:  # as Celery's worker takes them
+        raise click.BadParameter("a worker serves one queue: start one for each, with a --name of its own.")
+    if not re.fullmatch(r"\S+", values[0]):
         raise click.BadParameter("a queue's name has no spaces, and is not empty.")
-    return value
+    return values[0]
 
 
 def _lease(_: click.Context, __: click.Parameter, value: str) -> float:
@@ -41,7 +43,14 @@ def _lease(_: click.Context, __: click.Parameter, value: str) -> float:
 
 
 @click.command()
-@click.option("--queue", required=True, metavar="NAME", callback=_queue, help="The `queue` that it serves.")
+@click.option(
+    "--queue",
+    required=True,
+    multiple=True,
+    metavar="NAME",
+    callback=_queue,
+    help="The `queue` that it serves.",
+)
 @click.option(
     "--concurrency", type=click.IntRange(1), metavar="N", help="Tasks at once.  [default: the CPU count]"
 )

@@ -4,7 +4,7 @@ from collections import Counter
 
 from typing_extensions import TypedDict
 
-from piply.errors import PiplyError
+from piply.errors import PiplyError, StateError
 from piply.operations.project import Project
 from piply.operations.times import iso
 from piply.runner.ownership import controller_pid
@@ -39,7 +39,7 @@ def search(project: Project) -> list[WorkerSummary]:
     """The workers that hold a lease on the broker."""
     found = current(project)
     if found.problem:
-        raise PiplyError(found.problem)
+        raise StateError(found.problem)
     return summaries(project, found)
 
 

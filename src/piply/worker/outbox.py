@@ -7,7 +7,7 @@ import os
 import time
 from collections import Counter
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from piply.runner.remote import files
 from piply.runner.remote.broker import Broker
@@ -18,6 +18,8 @@ from piply.worker.supplies import Supplies
 
 _PIECE = 1 << 18
 _STREAM_CAP = 256
+_CROWDED_CAP = 2  # once half of `maxmemory` is used: a full Redis renews no lease
+_NOTABLE = 1 << 12  # bytes in a turn, which make it ask how full Redis is
 _PIECES_A_TURN = 8  # so that the lease is renewed in between, on a slow link too
 _LOG_INTERVAL = 0.1
 _STREAM_LIFE = 30 * 24 * 3600
@@ -33,6 +35,13 @@ class _Post:
         self.ended_at = 0.0
 
 
+class _Room(NamedTuple):
+    """How long the streams that matter are, and may be."""
+
+    lengths: dict[str, int]
+    cap: int
+
+
 class Outbox:
     def __init__(self, folder: StateFolder, broker: Broker, supplies: Supplies) -> None:
         self.streaming = False
@@ -42,7 +51,7 @@ class Outbox:
         self._supplies = supplies
         self._running: dict[str, _Post] = {}
         self._ended: dict[str, _Post] = {}
-        self._lengths: dict[str, int] = {}
+        self._room = _Room({}, _STREAM_CAP)
         self._logs_at = 0.0
 
     def __contains__(self, token: str) -> bool:
@@ -68,10 +77,10 @@ class Outbox:
         if self.streaming or time.monotonic() >= self._logs_at:
             self._logs_at = time.monotonic() + _LOG_INTERVAL
             posts += self._running.values()
-        turn = _Turn(self._folder, self._broker, self._lengths)
+        turn = _Turn(self._folder, self._broker, self._room)
         for post in posts:
             turn.add(post)
-        self._lengths = turn.execute()
+        self._room = turn.execute()
         self.streaming = turn.behind and bool(turn.written)
         for post in turn.done:
             del self._ended[post.start.token]
@@ -84,14 +93,14 @@ class Outbox:
 class _Turn:
     """One round trip's worth of reports."""
 
-    def __init__(self, folder: StateFolder, broker: Broker, lengths: dict[str, int]) -> None:
+    def __init__(self, folder: StateFolder, broker: Broker, room: _Room) -> None:
         self.behind = False
         self.done: list[_Post] = []
         self.written: set[str] = set()
         self._folder = folder
         self._broker = broker
-        self._lengths = Counter(lengths)
-        self._pipeline: Any = broker.pipeline()
+        self._lengths, self._cap = Counter(room.lengths), room.cap
+        self._pipeline: Any = broker.redis.pipeline()  # a transaction, so that no end passes a refused piece
         self._bytes_left = _PIECES_A_TURN * _PIECE
         self._offsets: list[tuple[_Post, str, int]] = []
         self._held: set[str] = set()
@@ -108,23 +117,25 @@ class _Turn:
             self._add(run_id, End(post.start.token, post.exit, post.files, time.monotonic() - post.ended_at))
             self.done.append(post)
 
-    def execute(self) -> dict[str, int]:
-        """Returns the length of each stream that matters."""
+    def execute(self) -> _Room:
         for run_id in self.written:
             self._pipeline.expire(self._broker.key("run", run_id), _STREAM_LIFE)
             self._pipeline.publish(self._broker.key("news"), run_id)
         runs = [run_id for run_id, length in self._lengths.items() if length > 1]
         for run_id in runs:
             self._pipeline.xlen(self._broker.key("run", run_id))
+        if measures := self._cap < _STREAM_CAP or self._bytes_left < _PIECES_A_TURN * _PIECE - _NOTABLE:
+            self._pipeline.info("memory")
         answers = self._pipeline.execute()
+        cap = _cap_for(answers.pop()) if measures else self._cap
         for post, path, offset in self._offsets:
             post.sent[path] = offset
-        return dict(zip(runs, answers[len(answers) - len(runs) :], strict=True))
+        return _Room(dict(zip(runs, answers[len(answers) - len(runs) :], strict=True)), cap)
 
     def _add_file(self, post: _Post, path: str, size: int) -> bool:
         run_id, offset = post.start.attempt.run_id, post.sent[path]
         while offset < size:
-            if self._bytes_left <= 0 or self._lengths[run_id] >= _STREAM_CAP:
+            if self._bytes_left <= 0 or self._lengths[run_id] >= self._cap:
                 return False
             data = self._read(path, offset, min(_PIECE, size - offset))
             if not data:  # a task that is still running has replaced it, and will send it when it ends
@@ -146,3 +157,7 @@ class _Turn:
         self._pipeline.xadd(self._broker.key("run", run_id), {"report": pack(report), "data": data})
         self._lengths[run_id] += 1
         self.written.add(run_id)
+
+
+def _cap_for(memory: dict[str, int]) -> int:
+    return _CROWDED_CAP if 0 < memory.get("maxmemory", 0) < 2 * memory["used_memory"] else _STREAM_CAP

@@ -44,7 +44,11 @@ _SILENT_BELOW = 0.7  # of its lease left: a worker has then missed three beats
 
 
 class Broker:
-    """Safe to share between threads. Nothing connects until it is used."""
+    """Safe to share between threads. Nothing connects until it is used.
+
+    A full Redis refuses writes and transactions, and only an owner can empty it. So nothing that an
+    owner does before it reads the reports needs either.
+    """
 
     def __init__(self, url: str) -> None:
         self._options = _options(url)
@@ -73,21 +77,25 @@ class Broker:
 
     def epoch(self) -> str:
         """Differs after a restart, a failover or a flush: after anything that may have lost a write."""
-        key = self.key("epoch")
-        _, mark, server = self.pipeline().setnx(key, os.urandom(8)).get(key).info("server").execute()
-        return hashlib.sha256(f"{mark}{server['run_id']}".encode()).hexdigest()[:12]
+        mark = self._first(self.key("epoch"), os.urandom(8).hex())
+        return hashlib.sha256(mark + str(self.redis.info("server")["run_id"]).encode()).hexdigest()[:12]
 
     def reserve(self, identity: str, location: str) -> None:
         """Keep the workers for one state folder. Another project's tasks would run this one's scripts."""
         key, ours = self.key("project"), json.dumps([identity, location])
-        theirs = json.loads(self.pipeline().setnx(key, ours).get(key).execute()[1])
+        theirs = json.loads(self._first(key, ours))
         if identity != theirs[0] and location != theirs[1]:  # neither moved nor made anew
             raise ConflictError(
                 f"the broker at {self.address} serves the project at {theirs[1]}: add ?project=NAME to "
                 "PIPLY_BROKER here and on this project's workers, or if that one is gone, "
                 f"delete the key {key}"
             )
-        self.redis.set(key, ours)
+        if theirs != [identity, location]:
+            self.redis.set(key, ours)
+
+    def _first(self, key: str, offer: str) -> bytes:
+        """The key's value, which is the offer if it had none."""
+        return bytes(self.redis.get(key) or self.pipeline().setnx(key, offer).get(key).execute()[1])
 
     def claim(self, tokens: Sequence[str], claimant: str) -> list[bool]:
         """Whether each dispatch is the claimant's. The first to ask has it, and may ask again."""
@@ -114,7 +122,7 @@ class Broker:
     def leases(self, also: Iterable[str] = ()) -> Mapping[Worker, float]:
         """The workers that hold a lease, and when each runs out on this machine's monotonic clock."""
         ids = sorted({*also, *(member.decode() for member in self.redis.smembers(self.key("workers")))})
-        pipeline = self.redis.pipeline()
+        pipeline = self.pipeline()
         for worker_id in ids:
             pipeline.get(self.key("worker", worker_id)).pttl(self.key("worker", worker_id))
         answers, now = pipeline.execute(), time.monotonic()

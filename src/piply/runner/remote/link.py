@@ -123,6 +123,7 @@ class Link:
         # What a worker said before it fell silent comes first.
         backlog = self._reports.read(self._runs)
         self._unread.update(backlog)
+        self._reports.tidy()  # before any write, which a full Redis refuses
         out = [flight for flight in out if not flight.ended and flight.attempt.run_id not in backlog]
         ready = {worker.id for worker in leases if worker.state == "ready"}
         self._withdraw([each for each in out if each.place.worker not in ready and not each.claimed])

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from redis import OutOfMemoryError
+
 from piply.errors import PiplyError
 from piply.runner.remote.broker import Broker
 from piply.runner.remote.desk import Desk, Flight
@@ -102,7 +104,8 @@ class Reports:
         with suppress(PiplyError, OSError, ValueError):
             data = Delivery(self._folder, flight.attempt).serve(want)
         key = self._broker.key("parcel", want.slip)
-        self._broker.pipeline().rpush(key, data).expire(key, _PARCEL_LIFE).execute()
+        with suppress(OutOfMemoryError):  # the worker asks again, and reading on makes room
+            self._broker.pipeline().rpush(key, data).expire(key, _PARCEL_LIFE).execute()
 
     def _end(self, flight: Flight, end: End, ended_at: float) -> None:
         exit = end.exit._replace(started_at=None, ended_at=ended_at)
