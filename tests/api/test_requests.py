@@ -24,6 +24,24 @@ def test_a_body_is_optional_and_needs_no_content_type(applied):
     assert applied.get("/api/runs?limit=1").json() == [run]
 
 
+def test_a_parameter_that_is_a_credential_is_in_no_reply(applied):
+    given = {"day": "monday", "db_password": "canary", "dsn": "postgres://etl:canary@db/x"}
+    applied.post("/api/pipelines/a/run", json={"params": given}).raise_for_status()
+
+    assert applied.get("/api/runs/a").json()["params"]["day"] == "monday"
+    for path in ("/api/runs/a", "/api/describe?kind=run&name=a", "/api/runs/a/changes", "/runs/a"):
+        assert "canary" not in applied.get(path).text
+
+
+def test_a_fault_costs_only_its_own_request(applied, monkeypatch):
+    monkeypatch.setattr("piply.store.runs.get", lambda *_: 1 / 0)
+
+    for path, kind in [("/api/runs/a", "application/json"), ("/runs/a", "text/html")] * 5:
+        response = applied.get(path)
+        assert (response.status_code, response.headers["Content-Type"].split(";")[0]) == (500, kind)
+        assert "ZeroDivisionError in the controller" in response.text
+
+
 def test_mistakes_are_named(applied):
     def refusal(path, body=None):
         response = applied.get(path) if body is None else applied.post(path, content=body)

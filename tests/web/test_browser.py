@@ -78,7 +78,8 @@ def test_the_keyboard_and_what_the_browser_remembers(piply, page):
         expect(page.locator(".palette")).to_be_hidden()
     expect(page.locator("h1")).to_have_text("alpha")
     assert page.evaluate("navigator.clipboard.readText()") == "piply run alpha"
-    expect(page.locator("#schedule time").first).to_have_text("2 Jan, 05:00")
+    expect(page.locator("#schedule time").first).to_have_text(re.compile(r"2 Jan( \d{4})?, 05:00$"))
+    assert page.evaluate("full(Date.parse('2001-02-03T04:05:06Z'))") == "3 Feb 2001, 13:05:06"
     page.get_by_text("piply pause alpha").click()
     expect(page.locator(".toast")).to_have_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == "piply pause alpha"
@@ -86,8 +87,11 @@ def test_the_keyboard_and_what_the_browser_remembers(piply, page):
 
 def test_every_page_fits_a_phone_and_only_reads_from_piply(piply, serve, page):
     name = "a_very_long_name_" * 5
-    piply.apply(manifest(name, labels={"team": "x" * 60}, tasks={name: shell(f"echo {name * 3}; exit 1")}))
-    piply("run", name, exit=1)
+    essay = "word " * 2000
+    tasks = {name: shell(f"echo {name * 3}; exit 1", title=essay)}
+    piply.apply(manifest(name, labels={"team": "x" * 60}, title=essay, description=essay, tasks=tasks))
+    piply("run", name, "--param", f"text={essay}", "--tenant", name, exit=1)
+    piply("pause", name, "--reason", essay[:1000])
     url, asked = str(serve().base_url), set()
     page.on("request", lambda request: asked.add((request.method, request.url.startswith(url))))
     page.set_viewport_size({"width": 360, "height": 700})
@@ -95,6 +99,8 @@ def test_every_page_fits_a_phone_and_only_reads_from_piply(piply, serve, page):
     for path in [*SECTIONS, f"/pipelines/{name}", f"/runs/{name}", "/logs?q=long"]:
         page.goto(url + path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+        tallest = "Math.max(0, ...[...document.querySelectorAll('header, dd, li')].map(e => e.offsetHeight))"
+        assert page.evaluate(tallest) < 700, path
         assert page.locator(".icon.mark:not([aria-label])").count() == 0
 
     page.goto(f"{url}/nowhere")

@@ -101,12 +101,20 @@ def test_the_overview_follows_a_controller(piply):
 
     Read(client, "/").says("revision 1 stays live", "b.yaml:", "0 of 1 task", "max_concurrent_runs is 1")
     Read(client, f"/runs/{queued['id']}").says(f"piply cancel {queued['id']}", "waiting for another run")
-    Read(client, "/wallboard").says("1 problem needs attention", "RevisionRejected", "a running")
+    Read(client, "/wallboard").says("1 problem needs attention", "Revision rejected", "a running")
+    Read(client, "/wallboard", selector="team=none").says("No pipeline matches team=none")
 
     with client.stream("GET", "/live") as stream:
         piply("stop", "--cancel")
         assert stream.read().startswith(b"data: changed\n\n")
     assert "Traceback" not in controller.log.read_text()
+
+
+def test_a_first_change_that_is_rejected_is_not_taken_for_an_empty_project(piply):
+    piply.write("live/a.yaml", manifest("a", taks={}))
+    client = piply.start("-f", "live").http
+    eventually(lambda: "not synced" in Read(client, "/").text)
+    assert "stays live" not in Read(client, "/").says("A change was rejected").text
 
 
 def test_workers_and_queues_are_shown(tmp_path):

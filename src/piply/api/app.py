@@ -19,7 +19,7 @@ from piply.controller.reconciler import Loop
 from piply.errors import ManifestError, PiplyError
 from piply.operations import sources
 from piply.operations.project import Project
-from piply.operations.remote import STATUS_OF_ERROR
+from piply.operations.remote import status_of
 from piply.operations.routes import ROUTES
 from piply.web.site import MISSING, Site
 
@@ -87,10 +87,10 @@ async def _refuse(_: Request, error: Exception) -> Response:
     body: dict[str, Any] = {"detail": str(error)}
     if isinstance(error, ManifestError):
         body["problems"] = [problem._asdict() for problem in error.problems]
-    otherwise = 503 if isinstance(error, OSError) else 400
-    status = next((status for kind, status in STATUS_OF_ERROR.items() if isinstance(error, kind)), otherwise)
-    return json_response(body, status)
+    return json_response(body, status_of(error))
 
 
 async def _apologize(_: Request, error: Exception) -> Response:
-    return json_response({"detail": f"{type(error).__name__} in the controller; its log has more"}, 500)
+    response = json_response({"detail": f"{type(error).__name__} in the controller; its log has more"}, 500)
+    response.headers["Connection"] = "close"  # uvicorn drops it, and the client's next request with it
+    return response

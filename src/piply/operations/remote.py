@@ -26,16 +26,22 @@ if TYPE_CHECKING:
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-STATUS_OF_ERROR: dict[type[PiplyError], int] = {
+_STATUS_OF_ERROR: dict[type[PiplyError], int] = {
     InputError: 422,
     NotFoundError: 404,
     ConflictError: 409,
     StateError: 503,
 }
-_ERROR_OF_STATUS = {status: kind for kind, status in STATUS_OF_ERROR.items()} | {413: InputError}
+_ERROR_OF_STATUS = {status: kind for kind, status in _STATUS_OF_ERROR.items()} | {413: InputError}
 
 AUTHOR_HEADER = "Piply-Author"
 """Names the person behind the token, for revisions and pauses."""
+
+
+def status_of(error: Exception) -> int:
+    """For a PiplyError or an OSError."""
+    otherwise = 503 if isinstance(error, OSError) else 400
+    return next((status for kind, status in _STATUS_OF_ERROR.items() if isinstance(error, kind)), otherwise)
 
 
 class Remote:

@@ -12,6 +12,7 @@ from piply.operations.project import Project
 from piply.operations.times import iso
 from piply.plan import graph
 from piply.plan.definition import HOOKS
+from piply.plan.redact import redact
 from piply.runner.attempts import selected
 from piply.runner.inputs import inputs_of
 from piply.store import pipelines, revisions, runs, task_runs
@@ -128,8 +129,8 @@ def detail(project: Project, run: Run, tasks: list[TaskDetail]) -> RunDetail:
     return {
         **summary(project, run),
         "logical_time": iso(run.logical_time),
-        "params": dict(inputs_of(run).get("params", {})),
-        "sensor": dict(inputs_of(run).get("sensor", {}).get("values", {})),
+        "params": redact(dict(inputs_of(run).get("params", {}))),
+        "sensor": redact(dict(inputs_of(run).get("sensor", {}).get("values", {}))),
         "commit_author": revision.commit_author if revision else None,
         "commit_subject": revision.commit_subject if revision else None,
         "followers": [summary(project, follower) for follower in runs.followers(db, run.id)],

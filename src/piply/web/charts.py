@@ -19,7 +19,8 @@ _MOST_BOXES = 120
 _NEIGHBOURS = 40
 _DAYS = 7
 _SHADES = 4
-_STEPS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)
+_FRACTIONS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5)
+_STEPS = (*_FRACTIONS, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)
 _MOST_TICKS = 6
 
 
@@ -92,7 +93,7 @@ class Timeline:
     def __init__(self, run: RunSummary, now: float) -> None:
         self._start = epoch(run["started_at"] or run["created_at"])
         self._end = epoch(run["ended_at"]) if run["ended_at"] else now
-        self._length = max(self._end - self._start, 0.01)
+        self._length = max(self._end - self._start, 0.002)
 
     def ticks(self) -> list[tuple[float, float]]:
         """Each one's place, and its seconds from the start."""

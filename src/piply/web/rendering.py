@@ -1,6 +1,7 @@
 """A request becomes a view's arguments, and what the view gives becomes HTML."""
 
 import importlib
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
@@ -15,7 +16,7 @@ from piply import __version__
 from piply.errors import InputError, PiplyError
 from piply.operations import settings
 from piply.operations.project import Project
-from piply.operations.remote import STATUS_OF_ERROR
+from piply.operations.remote import status_of
 from piply.plan.drawing.marks import MARKS
 from piply.web import ansi, links, words
 from piply.web.pages import files
@@ -43,13 +44,16 @@ _TEMPLATES.globals.update(
 
 def respond(project: Project, page: Page, request: Request) -> Response:
     module, _, name = page.view.partition(".")
-    view = getattr(importlib.import_module(f"piply.web.pages.{module}"), name)
     try:
+        view = getattr(importlib.import_module(f"piply.web.pages.{module}"), name)
         shown = view(project, **_arguments(view, request))
         return _html(project, request, page.template, shown) if page.template else shown
     except (PiplyError, OSError) as error:
-        status = next((code for kind, code in STATUS_OF_ERROR.items() if isinstance(error, kind)), 503)
-        return _html(project, request, "error.html", {"status": status, "message": str(error)}, status)
+        status, message = status_of(error), str(error)
+    except Exception as error:  # an open page would take anything but a page for piply being gone
+        logging.getLogger("piply").exception("cannot show %s", page.path)
+        status, message = 500, f"{type(error).__name__} in the controller; its log has more."
+    return _html(project, request, "error.html", {"status": status, "message": message}, status)
 
 
 def _html(

@@ -53,6 +53,11 @@ def prose(text: str | None) -> Markup:
     return Markup(_IN_PROSE.sub(marked, escape(text or "")))
 
 
+def spaced(reason: str) -> str:
+    """`SensorFailing` as `Sensor failing`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", reason).capitalize()
+
+
 def count(number: int, noun: str = "") -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
 
@@ -68,4 +73,4 @@ def yaml(value: dict[str, Any]) -> Markup:
     return Markup(_YAML_KEY.sub(r'\1<span class="key">\2:</span>', text))
 
 
-FILTERS = {filter.__name__: filter for filter in (time, duration, took, prose, count, shown, yaml)}
+FILTERS = {filter.__name__: filter for filter in (time, duration, took, prose, spaced, count, shown, yaml)}

@@ -44,9 +44,10 @@ def wallboard(project: Project, selector: str = "") -> dict[str, Any]:
     tiles.sort(key=lambda tile: _TILE_ORDER.index(tile[0]))
     if selector:
         found["failing"] = sum(state == "failed" for state, _ in tiles)
+    is_empty = selector and not tiles  # a mistyped label must not pass for good news
     return {
         "status": found,
-        "verdict": _verdict(found),
+        "verdict": Verdict("pending", f"No pipeline matches {selector}") if is_empty else _verdict(found),
         "tiles": tiles[:_MOST_TILES],
         "left_out": max(0, len(tiles) - _MOST_TILES),
     }

@@ -97,9 +97,10 @@ def show(project: Project, pipeline_id: str, task: str = "", fold: bool = True) 
 
 
 def _manifest(definition: dict[str, Any]) -> dict[str, Any]:
-    """With its tasks last, since they are the long part."""
-    rest = {key: value for key, value in definition.items() if key != "tasks"}
-    return rest | {"tasks": dict(islice(definition["tasks"].items(), _MOST_TASKS_IN_MANIFEST))}
+    """With its name first, and its tasks last, since they are the long part."""
+    rest = {key: value for key, value in definition.items() if key != "tasks" and value not in ({}, [])}
+    tasks = dict(islice(definition["tasks"].items(), _MOST_TASKS_IN_MANIFEST))
+    return {"name": definition["name"], **rest, "tasks": tasks}
 
 
 def _commands(pipeline: PipelineDetail, variables: list[resources.Variable]) -> list[str]:

@@ -11,7 +11,6 @@ from piply.operations.project import Project
 from piply.operations.runs import RunDetail, RunTasks, TaskDetail
 from piply.plan import diff_lines
 from piply.plan.drawing import figure
-from piply.plan.redact import redact
 from piply.store import runs as recorded
 from piply.store.task_runs import TaskRun
 from piply.web import charts, paging, words
@@ -51,7 +50,7 @@ def show(
         shown |= log.show(project, run["id"], place._replace(task=chosen["id"]))
     return shown | {
         "run": run,
-        "params": redact(run["sensor"] | run["params"]),
+        "params": run["sensor"] | run["params"],
         "q": q,
         "status": status,
         "tally": figure.tally([state.status for state in tasks.states.values()]),

@@ -1,7 +1,7 @@
 // Times in the reader's zone.
 "use strict";
 
-const FULL = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+const FORMATS = {};
 const EXACT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
@@ -13,8 +13,17 @@ function span(seconds, most) {
   return first < 0 ? "0s" : parts.slice(first, first + most).filter((part) => parseInt(part)).join(" ");
 }
 
+/** With the year if it is another, and the seconds if there are any. */
+function full(instant) {
+  const date = new Date(instant);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  const second = date.getSeconds() ? "2-digit" : undefined;
+  const parts = { year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second };
+  return (FORMATS[[year, second]] ??= new Intl.DateTimeFormat(undefined, parts)).format(instant);
+}
+
 const STYLES = {
-  full: (instant) => FULL.format(instant),
+  full,
   clock: () => CLOCK.format(),
   elapsed: (instant) => span((Date.now() - instant) / 1000, 2),
   relative(instant) {
@@ -32,7 +41,7 @@ function showTimes(root) {
     if (instant && !time.title) time.title = EXACT.format(instant);
   }
   for (const link of root.querySelectorAll("[data-time]")) {
-    const when = `${FULL.format(Date.parse(link.dataset.time))}: `;
+    const when = `${full(Date.parse(link.dataset.time))}: `;
     if (link.title) link.title = when + link.title;
     else link.querySelector("title").prepend(when);
     link.normalize();
