@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,32 +48,35 @@ def _flush(tree: Path) -> None:
 
 def sweep(db: Database, now: float, *, keep: str | None) -> None:
     """Remove the checkouts that nothing needs. What tasks wrote in them is set aside."""
-    folder = db.folder.checkouts
-    unneeded = _removable(folder) - {keep}
+    unneeded = set(present(db.folder)) - {keep}
     for name in unneeded and unneeded - _needed(db):
-        if name.startswith(_SCRATCH):
-            shutil.rmtree(folder / name, ignore_errors=True)
-            continue
-        db.folder.leftovers.mkdir(exist_ok=True)
-        aside = db.folder.leftovers / f"{name[:12]}-{os.urandom(3).hex()}"
         # Under the write lock no retry can be queued between the question and the move.
         with db.transaction():
             if name in _needed(db):
                 continue
-            (folder / name).rename(aside)
-        _strip(db.folder, name, aside)
-        if aside.exists():
+            aside = set_aside(db.folder, name)
+        if message := strip(db.folder, name, aside):
             os.utime(aside, (now, now))  # for `cleanup`
-            message = (
-                f"tasks wrote files in the checkout of commit {name[:12]}, which runs of a later commit "
-                f"do not see. They are now in {aside}. Write to an absolute path or to {{project_root}}."
-            )
             with db.transaction():
                 events.record(db, now, f"commit/{name[:12]}", "FilesLeftBehind", message, warning=True)
 
 
-def _strip(folder: StateFolder, commit: str, tree: Path) -> None:
-    """Remove all that can be made again. Whatever goes wrong, the rest stays."""
+def present(folder: StateFolder) -> Iterator[str]:
+    """The commits that are checked out. What a crash left of a checkout in the making is removed."""
+    for path in list(folder.checkouts.glob("*")):
+        if not path.name.startswith(_SCRATCH):
+            yield path.name
+        elif _is_abandoned(path):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def set_aside(folder: StateFolder, commit: str) -> Path:
+    folder.leftovers.mkdir(exist_ok=True)
+    return (folder.checkouts / commit).rename(folder.leftovers / f"{commit[:12]}-{os.urandom(3).hex()}")
+
+
+def strip(folder: StateFolder, commit: str, tree: Path) -> str | None:
+    """Remove all that can be made again, and say so if anything is left. Whatever goes wrong, that stays."""
     from piply.store.git import GitError, Mirror
 
     untouched: set[str] = set()
@@ -85,12 +89,12 @@ def _strip(folder: StateFolder, commit: str, tree: Path) -> None:
                     path.unlink()
         with suppress(OSError):
             os.rmdir(parent)
-
-
-def _removable(folder: Path) -> set[str]:
-    """Checkouts, and what a crash left of one in the making."""
-    paths = folder.iterdir() if folder.is_dir() else ()
-    return {path.name for path in paths if not path.name.startswith(_SCRATCH) or _is_abandoned(path)}
+    if not tree.exists():
+        return None
+    return (
+        f"tasks wrote files in the checkout of commit {commit[:12]}, which runs of a later commit "
+        f"do not see. They are now in {tree}. Write to an absolute path or to {{project_root}}."
+    )
 
 
 def _is_abandoned(scratch: Path) -> bool:

@@ -1,6 +1,7 @@
 """Gets what an attempt needs onto this machine: its commit from git, and its files from the run's owner."""
 
 import json
+import logging
 import os
 import shutil
 import threading
@@ -25,6 +26,8 @@ from piply.tasks.attempt import Attempt
 
 _ASK_AGAIN_AFTER = 3
 _KEPT_FOR = 600.0
+
+log = logging.getLogger("piply")
 
 _Ask = Callable[[str, int], bytes]
 """Gives some of the owner's file at a path, from an offset."""
@@ -51,8 +54,9 @@ class Supplies:
         self._fetching_commit = threading.Lock()
         self._copies: dict[str, _Copy] = {}
         self._used_at: dict[str, float] = {}
-        for leftovers in (folder.runs, folder.checkouts):
-            shutil.rmtree(leftovers, ignore_errors=True)
+        shutil.rmtree(folder.runs, ignore_errors=True)
+        for commit in checkouts.present(folder):
+            self._remove_checkout(commit)
 
     def are_here(self, start: Start) -> bool:
         self._used_at.update(dict.fromkeys(_folders(start), time.monotonic()))
@@ -98,9 +102,20 @@ class Supplies:
         self._used_at.update({folder: now for start in in_use for folder in _folders(start)})
         for folder in [folder for folder, used_at in self._used_at.items() if now > used_at + _KEPT_FOR]:
             del self._used_at[folder]
-            self._copies.pop(folder, None)
-            self._changes.forget(f"{self._folder.path}/{folder}/artifacts")
-            shutil.rmtree(self._folder.path / folder, ignore_errors=True)
+            kind, _, name = folder.partition("/")
+            if kind == "runs":
+                self._copies.pop(folder, None)
+                self._changes.forget(f"{self._folder.path}/{folder}/artifacts")
+                shutil.rmtree(self._folder.path / folder, ignore_errors=True)
+            elif self._has_commit(name):
+                self._remove_checkout(name)
+
+    def _remove_checkout(self, commit: str) -> None:
+        try:
+            if left := checkouts.strip(self._folder, commit, checkouts.set_aside(self._folder, commit)):
+                log.warning(left)
+        except OSError as error:
+            log.warning("cannot remove the checkout of commit %s: %s", commit[:12], error.strerror)
 
     def _copy(self, path: str) -> _Copy:
         folder = _run_folder(path)
