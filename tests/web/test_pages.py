@@ -85,6 +85,29 @@ def test_the_pages_tell_why_a_run_failed(piply, serve):
     Read(client, "/pipelines/billing").says("pruned", bad["id"])
 
 
+def test_a_run_opens_on_the_task_that_its_reason_names(piply, serve):
+    tasks = {
+        "allowed": shell("exit 1", allow_failure=True),
+        "late": shell("until [ -e failed ]; do sleep 0.02; done; exit 2"),
+        "first": shell("true"),
+        "culprit": shell("exit 3", "first"),
+        "mark": shell("touch failed", "culprit", on_upstream_failure="continue"),
+    }
+    piply.apply(manifest("a", tasks=tasks))
+    ran = piply.run("a", exit=1)
+
+    Read(serve(), "/runs/a").says("culprit: exited with code 3", f"piply tasks retry {ran['id']} culprit")
+
+
+def test_a_source_is_not_in_sync_without_a_controller(piply, serve):
+    piply.write("live/a.yaml", manifest("a", tasks={"t": shell("true")}))
+    client = piply.start("-f", "live").http
+    eventually(lambda: "in sync" in Read(client, "/").text)
+    piply("stop")
+
+    Read(serve(), "/").says("not watched", "the same -f or --git as before")
+
+
 def test_the_overview_follows_a_controller(piply):
     sensors = {"inbox": {"type": "file_sensor", "path": "*.csv"}}
     piply.write("live/a.yaml", manifest("a", sensors=sensors, tasks={"t": shell(gate("t"), cwd="..")}))

@@ -218,8 +218,11 @@ def test_failures_name_their_cause(cluster):
         "slow": shell("sleep 600", timeout=0.2),
         "missing": {"path": "only_here.py"},
         "flaky": shell("test -e tried || { touch tried; exit 3; }", retry={"attempts": 1}),
+        "folder": shell("mkdir {artifacts_dir}/d; touch {artifacts_dir}/d/f"),
+        "file": shell("rm -r {artifacts_dir}/d; touch {artifacts_dir}/d", "folder"),
     }
     tasks = run(cluster, "failures", queue="solo", tasks=tasks)["tasks"]
+    assert "d would replace a folder with a file" in tasks["file"]["reason"]
     assert "timed out" in tasks["slow"]["reason"]
     missing = cluster.workers[2].root / "only_here.py"
     assert tasks["missing"]["reason"] == f"on the worker apart: {missing} does not exist on this machine."

@@ -95,6 +95,9 @@ class Delivery:
             target, staged = self._locate(path), self._staged(path)
             if versions(self._folder, [path]).get(path) == version and not staged.exists():
                 continue  # by an owner that died before it could commit
+            if target.is_dir() or any(map(Path.is_file, target.parents)):
+                name = path.partition("/artifacts/")[2]
+                raise StateError(f"{name} would replace a folder with a file, or a file with a folder")
             for parent in (target.parent, staged.parent):
                 parent.mkdir(parents=True, exist_ok=True)
             with staged.open("ab") as whole:

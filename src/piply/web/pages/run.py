@@ -64,10 +64,12 @@ def show(
 def _chosen(tasks: RunTasks, name: str, run_id: str) -> int | None:
     """The task that a reader most likely came for, among those with the name: a failure, else the latest."""
 
-    def interest(state: TaskRun) -> tuple[int, float]:
-        if state.status in _OF_INTEREST:
-            return _OF_INTEREST.index(state.status), state.started_at or float("inf")
-        return len(_OF_INTEREST) + (state.position < 0), -(state.started_at or 0)
+    def interest(state: TaskRun) -> tuple[float, ...]:
+        if state.status in _OF_INTEREST:  # in the order in which the run's reason picks its culprit
+            is_allowed = state.status != "running" and tasks.nodes[state.position].task.get("allow_failure")
+            when = state.ended_at or state.started_at or float("inf")
+            return bool(is_allowed), _OF_INTEREST.index(state.status), state.after_failure, when
+        return 2, state.position < 0, -(state.started_at or 0)
 
     states = list(tasks.states.values())
     if name:
