@@ -3,6 +3,10 @@ import pytest
 from piply.operations import plans
 
 
+def function(name, *depends_on, path="steps.py", **keys):
+    return {"path": path, "function": name, "depends_on": list(depends_on), **keys}
+
+
 @pytest.fixture
 def ran(piply):
     """Run the pipeline `p`, and give the tasks that did their work."""

@@ -154,3 +154,18 @@ def test_a_product_that_someone_else_rewrote_is_neither_lent_nor_kept(piply, ran
     resumed = by_task(piply.json("retry", whole["id"]))
     assert [piply.output(resumed, task) for task in ("copy", "load")] == ["a", "a"]
     assert resumed["tasks"]["notify"]["reason"] == f"kept from run {whole['id']}"
+
+
+def test_a_task_may_build_on_the_product_of_an_earlier_one(piply, ran):
+    tasks = {
+        "create": shell("echo a > file; echo create >> log", products=["file"]),
+        "append": shell("echo b >> file", "create", products=["file"]),
+        "export": shell("[ ! -e fail ] && cp file copy", "create", "append"),
+    }
+    piply.apply(manifest("p", tasks=tasks))
+    fail = piply.write("fail", "")
+    failed = piply.run("p", exit=1)
+    fail.unlink()
+    piply("retry", failed["id"])
+    assert ran("--select", "export") == {"export"}
+    assert (piply.read("log"), piply.read("copy")) == ("create\n", "a\nb\n")

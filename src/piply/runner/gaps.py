@@ -39,14 +39,11 @@ def in_products(state: Path, lent: Mapping[int, TaskRun], nodes: Sequence[Node])
     """A later success of the same task, with the same tenant and parameters, may stand in for a lender."""
     found = {}
     for position, mark, successors in _succession(state, lent):
-        holds_output = not nodes[position].task.keys().isdisjoint(("serializer", "unserializer"))
+        task = nodes[position].task
+        holds_output = "serializer" in task or "unserializer" in task
         if any(later.get("maker") != mark["maker"] for later in successors):
             found[position] = Gap(_REWRITTEN, holds_output, holds_output, in_products=True)
-        elif (
-            holds_output
-            and "queue" not in nodes[position].task
-            and not all(map(os.path.exists, mark["files"]))
-        ):
+        elif holds_output and "queue" not in task and not all(map(os.path.exists, mark["files"])):
             found[position] = Gap("the product that held it is gone", in_output=True, in_context=True)
     return found
 
@@ -90,12 +87,20 @@ def to_remake(state: Path, nodes: Sequence[Node], kept: Sequence[TaskRun], again
 
 
 def _succession(state: Path, tasks: Mapping[int, TaskRun]) -> Iterator[tuple[int, Mark, list[Mark]]]:
+    """Each stamped task, with the work that its products hold now, unless that is of one of these tasks."""
     marks: dict[int, Mark] = {each: task.details.get("fresh", {}) for each, task in tasks.items()}
-    if stamped := {position: mark for position, mark in marks.items() if "maker" in mark}:
-        from piply.fresh.custody import Custody
+    if not (stamped := {position: mark for position, mark in marks.items() if "maker" in mark}):
+        return
+    from piply.fresh.custody import Custody
 
-        with closing(Custody(state)) as custody:
-            yield from ((position, mark, [*custody.successors(mark)]) for position, mark in stamped.items())
+    own = {mark["maker"]: (mark["files"], mark["tables"]) for mark in stamped.values()}
+
+    def is_foreign(later: Mark) -> bool:
+        return not later or own.get(later["maker"]) != (later["files"], later["tables"])
+
+    with closing(Custody(state)) as custody:
+        for position, mark in stamped.items():
+            yield position, mark, [*filter(is_foreign, custody.successors(mark))]
 
 
 def _outputs_named(attempt: Attempt, tasks: Collection[str]) -> set[str]:

@@ -213,7 +213,8 @@ class Ingredients:
         context, data = self._attempt.context, self._attempt.data
         if "sensor" not in context and "parent" not in context:
             return False
-        if "inputs" not in self._task and not Basis(*self._attempt.basis).needs:
+        is_about_files = "sensor" not in context or "sensor_files" in data
+        if not (Basis(*self._attempt.basis).needs or ("inputs" in self._task and is_about_files)):
             return True
         # A file that is dropped again keeps its name.
         values = repr(settings)
