@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from piply.errors import InputError
@@ -53,3 +54,22 @@ def test_a_postgresql_table_that_is_changed_in_place_is_stale(piply, ran, stale,
     assert stale() == {}
     postgres.query("UPDATE made SET doc = '2' WHERE piply = 2")
     assert stale() == {"make": "the table public.made was changed after it was made"}
+
+
+def test_a_server_that_cannot_hash_rows_has_them_fetched(piply, ran, stale, postgres):
+    postgres.query("CREATE DATABASE limited")
+    postgres.query("CREATE ROLE modest LOGIN PASSWORD 'plain-words'")
+    owner = postgres.url.removesuffix("postgres") + "limited"
+    with psycopg.connect(owner, autocommit=True) as database:
+        database.execute("REVOKE EXECUTE ON FUNCTION hashtextextended FROM PUBLIC")
+        database.execute("CREATE TABLE t AS SELECT generate_series(1, 3) x; GRANT SELECT ON t TO modest")
+        product = {
+            "table": "t",
+            "connection": owner.replace(f"piply:{postgres.password}", "modest:plain-words"),
+        }
+        piply.apply(manifest("p", tasks={"a": shell("true", products=[product])}))
+        assert ran() == {"a"}
+        database.execute("UPDATE t SET x = 4 - x")
+        assert stale() == {}
+        database.execute("UPDATE t SET x = 1")
+        assert "was changed" in stale()["a"]

@@ -1,6 +1,7 @@
 """A database table as a task's product."""
 
 import hashlib
+import marshal
 import os
 import re
 from collections.abc import Iterator
@@ -14,10 +15,11 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\+\w+(?=://)|\?.*")
 _PLAIN = re.compile(r'[^\W\d]\w*|"[^"\\]+"|`[^`\\]+`')
 _WORTH_REMEMBERING = 1 << 20
 _MOST_FETCHED = 100_000
+_AT_ONCE = 100
 
 
 class Table:
-    """It counts as unchanged while it has the same columns and rows, in any order."""
+    """It counts as unchanged while it has the same columns and rows."""
 
     path = None
 
@@ -63,7 +65,7 @@ class Table:
 
 
 def _rows(database: Database, source: str) -> tuple[object, ...]:
-    """Their number, and the sum of their hashes unless that means fetching a large table from a server."""
+    """Their number and a hash of them, unless that means fetching a large table from a server."""
     if database.dialect == "postgresql":
         try:
             hashes = "sum(hashtextextended(ROW(piply.*)::text, 0))"
@@ -71,11 +73,19 @@ def _rows(database: Database, source: str) -> tuple[object, ...]:
         except Exception:  # not all that speak its protocol have that function
             database.connection.rollback()
     (count,) = database.execute([f"SELECT count(*) FROM {source}"]).fetchone()
-    if database.dialect == "sqlite":
-        database.connection.text_factory = bytearray  # its text need not be valid
-    elif count > _MOST_FETCHED:
+    if count > _MOST_FETCHED and database.dialect != "sqlite":
         return (count,)
-    rows = iter(database.execute([f"SELECT * FROM {source}"]).fetchone, None)
-    return count, sum(
-        int.from_bytes(hashlib.blake2b(ascii(row).encode(), digest_size=16).digest()) for row in rows
-    )
+    digest = hashlib.sha256()
+    for part in _fetched(database, f"SELECT * FROM {source}"):
+        digest.update(part)
+    return count, digest.hexdigest()
+
+
+def _fetched(database: Database, query: str) -> Iterator[bytes]:
+    if database.dialect != "sqlite":  # a server may give the rows in any order
+        yield from sorted(ascii(row).encode() for row in database.execute([query]).fetchall())
+        return
+    database.connection.text_factory = bytes  # its text need not be valid
+    cursor = database.execute([query])
+    while rows := cursor.fetchmany(_AT_ONCE):
+        yield marshal.dumps(rows, 2)  # later versions write equal values differently if they are shared
