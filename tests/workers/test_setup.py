@@ -15,13 +15,13 @@ def git(folder, *arguments):
 
 def test_a_worker_checks_out_the_commit_itself(cluster):
     source = cluster.project("source")
-    source.write("version.py", "print('first')")
+    source.write("version.py", "open('made.txt', 'w').close(); print('first')")
     tasks = {name: {"path": "version.py", "queue": name} for name in ("q", "astray")}
     source.write("p.yaml", manifest("p", tasks=tasks))
     git(source.root, "init", "-b", "main")
     git(source.root, "add", ".")
     git(source.root, "commit", "-m", "First")
-    cluster.worker("one")
+    one = cluster.worker("one")
     cluster.worker("astray", "--git", cluster.folder / "nowhere", queue="astray")
     controller = cluster.piply.start("--git", source.root, "--interval", "1h")
     eventually(lambda: controller.get("/api/pipelines"))
@@ -32,6 +32,12 @@ def test_a_worker_checks_out_the_commit_itself(cluster):
     assert cluster.piply.output(ran, "q") == "first"
     assert ran["tasks"]["astray"]["reason"].startswith("on the worker astray: cannot fetch commit")
     assert "nowhere" in ran["tasks"]["astray"]["reason"]
+
+    one.process.kill()
+    one.process.wait()
+    one.serve(cluster.url)  # which removes its old checkouts
+    eventually(lambda: "tasks wrote files in the checkout" in one.log.read_text())
+    assert [path.name for path in one.root.glob("**/leftovers/*/*")] == ["made.txt"]
 
 
 def test_tls_is_verified(tmp_path):
