@@ -1,4 +1,4 @@
-"""One writer at a time. SQLite's writers poll for their turn, and starve beside a busy runner. The kernel queues these."""
+"""One writer at a time, queued by the kernel. SQLite's own writers poll, and starve beside a busy runner."""
 
 import _signal  # type: ignore[import-not-found]  # `signal` would make an enum of each mask, at every commit
 import fcntl
