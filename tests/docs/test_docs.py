@@ -53,7 +53,9 @@ def test_the_readme_works_as_written(piply):
     assert (own[0], own[-1]) == ("pip install .", "piply start")
     assert "extract_flow success" in run_lines(piply, [*own[1:-1], "piply start --detach --port 0"])
 
-    demo = subprocess.run([*make[0].split()[:2], "--dry-run"], cwd=REPOSITORY, capture_output=True, text=True)
+    demo = subprocess.run(
+        [*make[0].split()[:2], "--dry-run", "ARGS="], cwd=REPOSITORY, capture_output=True, text=True
+    )
     arguments = re.findall(r"piply start (.*)", demo.stdout)[0].split()
     shutil.copytree(REPOSITORY / "manifests", piply.root / "manifests")
     controller = piply.start(*arguments)
