@@ -34,6 +34,15 @@ def test_a_folder_is_read_without_what_is_hidden_or_ignored(tree, found):
     assert found() == ["a/keep.skip.yaml", "a/z.yaml", "b.yml"]
 
 
+def test_an_ignore_file_holds_wherever_beneath_it_reading_starts(tree, found):
+    tree("m/team/a.yaml", "m/team/x.data.yaml", "m/dbt/schema.yml", "local/sub/y.data.yaml")
+    tree("clone/.git/HEAD", "clone/m/z.data.yaml", ".state/m/z.data.yaml")
+    tree(**{".piplyignore": "/m/dbt\n*.data.yaml\nlocal/", "piply.yaml": "include: [m, 'm/*/*.yaml']"})
+    assert found("m") == found("m/team") == found("piply.yaml")[1:] == ["m/team/a.yaml"]
+    assert found("local/sub") == ["local/sub/y.data.yaml"]
+    assert found("clone/m") + found(".state/m") == ["clone/m/z.data.yaml", ".state/m/z.data.yaml"]
+
+
 def test_links_are_followed_once_and_never_upward(tmp_path, tree, found):
     tree("m/real.yaml", "elsewhere/more.yaml", "outside.yaml")
     links = {"again.yaml": "real.yaml", "here": ".", "up": "..", "loop": "loop", "team": "../elsewhere"}

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -49,7 +50,24 @@ def manifest_paths(root: str, on_error: Callable[[OSError], None], glob: Sequenc
             elif (target := os.path.realpath(entry)) not in walked and not Path(real).is_relative_to(target):
                 yield from walk(entry.path, target, ignores)
 
-    return walk(root, os.path.realpath(root), [])
+    try:
+        inherited = _ignores_above(Path(root))
+    except OSError as error:
+        on_error(error)
+        return iter(())
+    return walk(root, os.path.realpath(root), inherited)
+
+
+def _ignores_above(folder: Path) -> list[Ignore]:
+    """The rules that a walk from above would bring. A folder that it would leave out stands alone."""
+    parent = folder.parent
+    is_top = parent == folder or folder.name.startswith(".") or os.path.exists(folder / ".git")
+    if is_top or parent.stat().st_mode & stat.S_ISVTX:  # anyone can put a file in /tmp
+        return []
+    ignores = _ignores_above(parent)
+    if os.path.lexists(parent / IGNORE_FILE):
+        ignores.insert(0, _ignore_file(str(parent)))
+    return [] if _is_ignored(f"{folder}/", ignores) else ignores
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -68,8 +86,12 @@ def _is_wanted(entry: os.DirEntry[str], is_folder: bool, ignores: list[Ignore]) 
         return False
     if not is_folder and not entry.name.lower().endswith(SUFFIXES):
         return False
-    verdicts = (ignore(entry.path + "/" * is_folder) for ignore in ignores)
-    return not next((verdict for verdict in verdicts if verdict is not None), False)
+    return not _is_ignored(entry.path + "/" * is_folder, ignores)
+
+
+def _is_ignored(path: str, ignores: list[Ignore]) -> bool:
+    verdicts = (ignore(path) for ignore in ignores)
+    return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
 def _ignore_file(folder: str) -> Ignore:

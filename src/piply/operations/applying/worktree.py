@@ -55,7 +55,7 @@ def _extract(top: Path, ref: str, scratch: Path, path: Path) -> Path:
         for details, _, name in entries
         if details.startswith(_SYMLINK) or name.lower().endswith(_WANTED) or name == os.fsencode(path)
     ]
-    copy = scratch / "tree"
+    copy = scratch / ".tree"  # no ignore file reaches into a dot-folder
     _git(
         top, "checkout-index", "-z", "--stdin", f"--prefix={copy}/", stdin=b"\0".join(wanted), variables=index
     )
