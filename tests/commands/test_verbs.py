@@ -5,7 +5,9 @@ import pytest
 from tests.driver import eventually, manifest, shell
 
 ESTATE = (
-    manifest("all", "Workspace", variables={"root": "/data", "db_password": "hunter2-hunter2"}),
+    manifest(
+        "all", "Workspace", variables={"root": "/data", "tenant": "demo", "db_password": "hunter2-hunter2"}
+    ),
     manifest(
         "load",
         "PipelineTemplate",
@@ -47,7 +49,7 @@ def test_get_lists_each_kind(estate):
 def test_describe_says_where_values_come_from_and_why_nothing_runs(estate):
     facts = estate.json("describe", "pipeline/acme")
     variables = {each["name"]: each for each in facts["variables"]}
-    assert variables["out"]["value"] == "/data/acme/{ds}"
+    assert (variables["out"]["value"], variables["tenant"]["value"]) == ("/data/acme/{ds}", "acme")
     assert [variables[name]["source"].split()[0] for name in ("root", "out", "tenant")] == [
         "workspace/all",
         "template/load",

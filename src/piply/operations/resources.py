@@ -93,8 +93,8 @@ def variables(project: Project, pipeline_id: str) -> list[Variable]:
     shown, required = redact(defined), parameters.required(defined)
     required.update(queries.required(project.folder, defined, pipeline.commit_id))
     data = {name: f"{{{name}}}" for name in BUILT_IN | required} | parameters.defaults(shown)
-    values = data | definition.tenant_values(defined, defined.get("tenant"))
-    values |= {name: definition.fill(text, shown, data) for name, text in definition.authored(shown).items()}
+    values = {name: definition.fill(text, shown, data) for name, text in definition.authored(shown).items()}
+    values = data | values | definition.tenant_values(defined, defined.get("tenant"))
     known: list[Variable] = [
         {"name": name, "value": values.get(name), "source": source}
         for name, source in sorted(sources.items())
