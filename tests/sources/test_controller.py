@@ -52,3 +52,19 @@ def test_a_run_and_its_retry_keep_their_commit_while_a_hook_brings_the_next(pipl
     piply("retry", run["id"])
     piply("run", "a")
     assert piply.read("said").split() == ["one", "one", "two"]
+
+
+def test_a_restart_does_not_pass_off_an_earlier_rejection_as_its_own(piply, repository, tmp_path):
+    origin = repository(tmp_path / "origin")
+    commit = origin.commit({"m/a.yaml": manifest("a", tasks={"t": shell("true")}), "other.yaml": "a: 1"})
+    start = ("start", "--detach", "--only", "controller", "--git", origin.path)
+    wait = ("wait", "--for", f"commit={commit}")
+    try:
+        piply(*start)
+        assert "other.yaml:1" in piply(*wait, exit=1).stderr
+        piply("stop")
+        origin.path.rename(tmp_path / "unreachable")
+        assert piply(*start, "--path", "m").stderr == ""
+        assert "timed out" in piply(*wait, "--timeout", "1ms", exit=1).stderr
+    finally:
+        piply("stop")

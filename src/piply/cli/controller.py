@@ -104,8 +104,10 @@ def _tell_of_sources(project: Project, before: list[SourceStatus], *, errors: bo
         note(f"No longer following {name}: what it declared still runs, and changes to it are not applied.")
     if not (now or before):
         note("Nothing is watched: give -f or --git, or use `piply apply`.")
-    for name in (name for name in now if errors and now[name]["error"]):
-        note(f"The last attempt to apply {name} failed:\n{now[name]['error']}")
+    earlier = {each["attempted_at"] for each in before}  # a git source may not have been fetched yet
+    for name, source in now.items():
+        if errors and source["error"] and source["attempted_at"] not in earlier:
+            note(f"The last attempt to apply {name} failed:\n{source['error']}")
 
 
 def log_to_stderr() -> None:

@@ -13,6 +13,8 @@ from piply.cli.target import Target, with_target
 from piply.errors import NotFoundError, PiplyError, did_you_mean
 from piply.manifest.units import parse_duration
 from piply.operations import resources, revisions, runs, sources
+from piply.operations.status import show as show_status
+from piply.operations.times import epoch
 from piply.store.runs import STATUSES
 
 _INTERVAL = 0.1
@@ -96,7 +98,11 @@ def _commit(target: Target, wanted: str) -> str | None:
         return None
     for source in followed:
         if source["error"] and (source["attempted_commit"] or "").startswith(wanted):
-            raise PiplyError(f"commit {wanted} was rejected:\n{source['error']}")
+            # A new controller, perhaps with another --path, has yet to judge it.
+            started = target.call(show_status)["controller"]["started_at"]
+            if not started or epoch(started) <= epoch(source["attempted_at"] or started):
+                raise PiplyError(f"commit {wanted} was rejected:\n{source['error']}")
+            return f"commit {wanted} was rejected before the controller restarted:\n{source['error']}"
     return f"commit {wanted} has not been applied"
 
 
