@@ -58,12 +58,14 @@ def test_a_controller_says_when_it_deploys_nothing(piply):
 
 
 def test_a_table_keeps_within_the_terminal(piply):
-    piply.apply(manifest("flow", tasks={"t": shell("true")}))
+    piply.write(f"{'long-' * 10}/a.yaml", manifest("flow", tasks={"t": shell("true")}))
+    piply("apply", "-f", "long-" * 10)
     piply("pause", "flow", "--reason", "word " * 40)
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
 
-    piply.spawn("events", stdout=theirs).wait()
+    for command in ("events", "history"):
+        piply.spawn(command, stdout=theirs).wait()
 
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours)

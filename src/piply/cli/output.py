@@ -102,10 +102,11 @@ def _fold_last_column(rows: list[list[str]], widths: list[int], indent: int) -> 
 
     edge = os.get_terminal_size(sys.stdout.fileno()).columns
     start = indent + sum(widths[:-1]) + 3 * len(widths[:-1])
-    margin = start if edge - start >= _NARROWEST else indent + 4
     for row in rows[1:]:
-        # A single word, such as a path, stays whole for copying.
-        if edge > _NARROWEST and " " in row[-1] and start + len(row[-1]) > edge:
+        if edge > _NARROWEST and start + len(row[-1]) > edge:
+            # A single word, such as a path, stays whole for copying.
+            needed = max([_NARROWEST, *map(len, row[-1].split())])
+            margin = start if edge - start >= needed else indent + 4
             lines = textwrap.wrap(row[-1], edge - margin, break_long_words=False, break_on_hyphens=False)
             row[-1] = f"\n{'':{margin}}".join(lines if margin == start else ["", *lines])
 

@@ -9,7 +9,7 @@ from piply.cli.apply import dry_run_option, print_applied
 from piply.cli.output import data_option, note, output_option, plain, print_data, print_list, relative
 from piply.cli.target import Target, with_target
 from piply.operations import revisions as operations
-from piply.operations.revisions import RevisionDetail
+from piply.operations.revisions import Revision, RevisionDetail
 
 _revision_argument = click.argument("revision", metavar="[REV]", type=click.IntRange(0), required=False)
 
@@ -29,18 +29,33 @@ def history(target: Target, revision: int | None, limit: int, output: str | None
         output,
         name=lambda each: f"revision/{each['number']}",
         columns={
-            "REVISION": lambda each: each["number"],
+            "REV": lambda each: each["number"],
             "APPLIED": lambda each: relative(each["time"]),
-            "AUTHOR": lambda each: (
-                (each["source"].startswith("git:") and each["commit_author"]) or each["author"]
-            ),
-            "SOURCE": lambda each: each["source"],
+            "AUTHOR": _author,
             "CHANGES": lambda each: each["summary"],
-            "COMMIT": lambda each: each["commit"] and f"{each['commit'][:12]} {each['commit_subject']}",
+            "FROM": _origin,
         },
-        wide={"COMMIT AUTHOR": lambda each: each["commit_author"], "TIME": lambda each: each["time"]},
+        wide={
+            "SOURCE": lambda each: each["source"],
+            "COMMIT AUTHOR": lambda each: each["commit_author"],
+            "TIME": lambda each: each["time"],
+        },
         empty="Nothing is applied yet.",
     )
+
+
+def _author(revision: Revision) -> str:
+    author = (revision["source"].startswith("git:") and revision["commit_author"]) or revision["author"]
+    return author.partition(" <")[0]
+
+
+def _origin(revision: Revision) -> str:
+    """A git source's URL is the same in every row, so its commit stands for it."""
+    source = revision["source"]
+    if not revision["commit"]:
+        return source
+    commit = f"{revision['commit'][:10]} {revision['commit_subject']}"
+    return commit if source.startswith("git:") else f"{source} at {commit}"
 
 
 def _print_revision(revision: RevisionDetail, output: str | None) -> None:
