@@ -28,6 +28,13 @@ def test_a_file_that_only_includes_declares_no_workspace():
     assert specs("version: 1\ninclude: manifests") == {}
 
 
+def test_a_root_key_may_be_there_for_its_anchors_unless_it_looks_mistyped():
+    uses = "pipelines: {p: {<<: *a}}"
+    assert list(specs(f"common: {{a: &a {{title: T}}}}\n{uses}").values()) == [{"title": "T"}]
+    assert "Did you mean 'variables'" in str(problems(f"varaibles: &a {{title: T}}\n{uses}"))
+    assert "unknown key 'common'" in str(problems("common: {a: &a 1, b: *a}\npipelines: {}"))
+
+
 PIPELINES = [
     ("name: Nightly", "title: Nightly"),
     ("schedule: false, retry: '', sensors: false", ""),

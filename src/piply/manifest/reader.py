@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from piply.errors import Problem, did_you_mean
+from piply.errors import Problem, did_you_mean, nearest
 from piply.manifest import syntax
 from piply.manifest.limits import MAX_MISTAKES
 from piply.manifest.models.kinds import KIND, MANIFESTS, SECTIONS, SINGLE_FILE
@@ -132,6 +132,9 @@ def _single_file(root: syntax.Root, document: Document) -> tuple[list[Resource],
     from piply.manifest import mr_piply
 
     raw = mr_piply.rewrite(root.value, has_references=b"$" in document.content or b"~" in document.content)
+    # mr-piply needed no `x-` before a key that is there for its anchors.
+    holders = {key for key in root.lenders - SINGLE_FILE.keys.keys() if not nearest(key, SINGLE_FILE.keys)}
+    raw = {key: value for key, value in raw.items() if key not in holders}
     project, mistakes = _validated(SINGLE_FILE, raw)
     if project is None:
         return [], mistakes

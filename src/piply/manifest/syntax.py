@@ -27,12 +27,15 @@ class Root(NamedTuple):
     line: int
     lines: dict[int, dict[str, int]]
     """The line of each key in the root and the mappings just beneath it, by the mapping's `id`."""
+    lenders: set[str]
+    """The root's keys that hold an anchor which is used under another."""
 
 
 class _Anchor(NamedTuple):
     value: Any
     size: int
     height: int
+    section: str
 
 
 class _UnreadableError(Exception):
@@ -64,6 +67,8 @@ class _Walk:
         self.problems: list[Problem] = []
         self.anchors: dict[str, _Anchor] = {}
         self.lines: dict[int, dict[str, int]] = {}
+        self.section = ""
+        self.lenders: set[str] = set()
         self.size = len(document.content)
         self.deepest = 0
         self.last: Any = None
@@ -72,12 +77,12 @@ class _Walk:
     def stream(self) -> None:
         while (event := self.next()) is not None:
             if type(event) is events.DocumentStartEvent:
-                self.anchors, self.lines = {}, {}
+                self.anchors, self.lines, self.lenders = {}, {}, set()
                 first, self.garbled = self.next(), False
                 value = self.node(first, 1)
                 # What a mistyped document seems to say would only raise further, misleading, problems.
                 if value is not None and not self.garbled:
-                    self.roots.append(Root(value, first.start_mark.line + 1, self.lines))
+                    self.roots.append(Root(value, first.start_mark.line + 1, self.lines, self.lenders))
 
     def report(self, event: Any, message: str, *, garbles: bool = True) -> None:
         self.garbled |= garbles
@@ -135,6 +140,8 @@ class _Walk:
             key = self.key(event, depth)
             if key in entries:
                 self.report(event, f"the key '{self.shown(key)}' appears twice in one mapping", garbles=False)
+            if depth == 1:
+                self.section = key
             before, value = value, self.next()
             entries[key] = self.node(value, depth + 1)
             if entries[key] is None and start.flow_style and _is_cut_off(before, event, value):
@@ -185,7 +192,9 @@ class _Walk:
         size, deepest, self.deepest, self.last = self.size, self.deepest, depth - 1, event
         value = self.node(event, depth)
         written = self.last.end_mark.index - event.start_mark.index
-        self.anchors[name] = _Anchor(value, written + self.size - size, self.deepest - depth + 1)
+        self.anchors[name] = _Anchor(
+            value, written + self.size - size, self.deepest - depth + 1, self.section
+        )
         self.deepest = max(self.deepest, deepest)
         return value
 
@@ -201,6 +210,8 @@ class _Walk:
         if self.size > MAX_BYTES:
             raise self.give_up(event, f"{TOO_LARGE}, and its aliases expand to more")
         self.reach(event, depth - 1 + anchor.height)
+        if anchor.section != self.section:
+            self.lenders.add(anchor.section)
         return anchor.value
 
 
