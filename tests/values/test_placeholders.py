@@ -23,6 +23,8 @@ KNOWN = ["tenant", "ds", "sprint"]
         ),
         ("{a} \"{b}\" '{c} {ds} {outputs.x}' # {e}", "shell", {"a", "b", "ds", "outputs.x"}),
         ("echo \"it's {a}\" $(awk '{print}')", "shell", {"a"}),
+        ('curl -w "%{http_code} %{time_total}" | grep -P "\\p{Lu}%{term}%"', "shell", {"term"}),
+        (r"^\p{L}+\P{Greek}\d{4}{a}", "text", {"a"}),
         ("SELECT '{a}' -- {b}", "sql", {"a"}),
         ('{"a": {"b":{größe}}}', "json", {"größe"}),
     ],

@@ -18,9 +18,16 @@ REMEMBERED = 1 << 15
 # Wider than \w, which lacks the accents and vowel signs of many scripts.
 _LETTER = r"[^\x00-/:-@\[-^`{-\xa0]"
 NAME = rf"[^\W\d]{_LETTER}*"
+# What only looks like a placeholder: curl's `%{http_code}`, and `\p{Lu}` in a regular expression.
+_CURL = (
+    "(?:http|response|exit)_?code|http_version|content_type|errormsg|(?:url|filename)_effective|redirect_url"
+    "|remote_ip|num_(?:redirects|connects)|(?:size|speed)_(?:down|up)load"
+    "|time_(?:total|namelookup|(?:app)?connect|(?:pre|start)transfer|redirect)"
+)
 _TOKEN = re.compile(
     rf"""(?P<doubled>\{{\{{![ ]*[\w.-]+[ ]*\}}\}})
     | \{{\{{[^{{}}]*\}}\}}
+    | %\{{(?:{_CURL})\}} | \\[pP]\{{[A-Z][a-z]*\}}
     | \$\{{secret[:.](?P<secret>[^\s{{}}]+)\}}
     | \$\{{(?P<dollar>{NAME})\}}
     | (?P<escape>\$?\{{!(?:secret:)?(?:[.@+/-]|{_LETTER})+\}})
