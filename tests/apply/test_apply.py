@@ -51,6 +51,15 @@ def test_comments_key_order_and_a_move_are_not_changes_but_other_paths_are(piply
     assert pipelines.get(project.db, "a").file == "m/z.yaml"
 
 
+def test_a_project_is_the_same_by_way_of_a_link(piply, tmp_path):
+    piply.write("m/a.yaml", pipeline("a"))
+    piply("apply", "-f", "m")
+    link = tmp_path / "link"
+    link.symlink_to(piply.root)
+    piply("diff", "-f", "m", "--state", link / ".piply")
+    piply("diff", "-f", link / "m", "--state", piply.state)
+
+
 def test_every_mistake_is_reported_and_nothing_lands(piply):
     piply.write("m/a.yaml", pipeline("a"))
     piply("apply", "-f", "m")

@@ -62,7 +62,19 @@ class StateFolder:
     def record(self, path: Path | str) -> str:
         """Spell a path so that it stays right when the project folder moves."""
         absolute, inside = os.path.abspath(path), os.path.join(self.project, "")
+        if not f"{absolute}/".startswith(inside):
+            inside = self._other_name_in(absolute) or inside
         return "." if f"{absolute}/" == inside else absolute.removeprefix(inside) or "."
+
+    def _other_name_in(self, path: str) -> str | None:
+        """The start of a path that is the project folder too, when a link leads to one of the two."""
+        with suppress(OSError):
+            project, start = os.stat(self.project), ""
+            for name in path.split("/"):
+                start += f"{name}/"
+                if os.path.samestat(os.stat(start), project):
+                    return start
+        return None
 
     def locate(self, recorded: str, commit: str | None = None) -> Path:
         """The place on this machine of a recorded path."""
