@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from piply.errors import InputError, PiplyError
 from piply.fresh.files import Digests
-from piply.tasks.clients.database import Database, connect
+from piply.tasks.clients.database import Database, NoFileError, connect
 from piply.tasks.drivers import is_sqlite
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\+\w+(?=://)|\?.*")
@@ -30,7 +30,10 @@ class Table:
 
     def digest(self, digests: Digests) -> str | None:
         if not is_sqlite(self._url):
-            return self._read(digests)
+            try:
+                return self._read(digests)
+            except NoFileError:
+                return None
         if not os.path.exists(file := os.path.realpath(self._database())):
             return None
         if os.path.getsize(file) < _WORTH_REMEMBERING:

@@ -2,8 +2,10 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -23,6 +25,10 @@ _MARKERS = {
 }
 
 
+class NoFileError(PiplyError):
+    pass
+
+
 class Database(NamedTuple):
     connection: Any
     """A DB-API connection."""
@@ -30,6 +36,8 @@ class Database(NamedTuple):
     dialect: str
     begin: Callable[[], object]
     """Call before several statements that write. `commit` ends them; leaving without it undoes them."""
+    interrupt: Callable[[], object] | None = None
+    """Stops a server's work for this connection, from another thread."""
 
     def execute(self, pieces: Sequence[str], values: Sequence[Any] = ()) -> Any:
         """Run the SQL in `pieces` with a value bound between each two, and return the DB-API cursor."""
@@ -51,7 +59,7 @@ class Database(NamedTuple):
 
 
 @contextmanager
-def connect(url: str, base: str, *, read_only: bool = False, autocommit: bool = False) -> Iterator[Database]:
+def connect(url: str, base: str, *, read_only: bool = False) -> Iterator[Database]:
     """A database's own errors leave the block as a PiplyError of one line.
 
     A relative SQLite path starts from `base`. With `read_only`, a missing file is not created.
@@ -60,7 +68,7 @@ def connect(url: str, base: str, *, read_only: bool = False, autocommit: bool = 
         with _sqlite(url, base, read_only) as database:
             yield database
     else:
-        with _sqlalchemy(url, base, autocommit) as database:
+        with _sqlalchemy(url, base, read_only) as database:
             yield database
 
 
@@ -84,7 +92,7 @@ def _sqlite(url: str, base: str, read_only: bool) -> Iterator[Database]:
 
 
 @contextmanager
-def _sqlalchemy(url: str, base: str, autocommit: bool) -> Iterator[Database]:
+def _sqlalchemy(url: str, base: str, read_only: bool) -> Iterator[Database]:
     url, _ = for_sqlalchemy(url)
     import sqlalchemy
 
@@ -98,19 +106,47 @@ def _sqlalchemy(url: str, base: str, autocommit: bool) -> Iterator[Database]:
     if backend in ("postgresql", "mysql", "mariadb"):
         address = address.set(query={"connect_timeout": str(CONNECT_SECONDS), **address.query})
     elif backend == "duckdb" and address.database and ":" not in address.database:
-        address = address.set(database=os.path.join(base, address.database))
-    options = {"isolation_level": "AUTOCOMMIT"} if autocommit and backend == "postgresql" else {}
+        address = address.set(database=(path := os.path.join(base, address.database)))
+        if read_only and not os.path.exists(path):
+            raise NoFileError(f"{path} does not exist")
     try:
-        engine = sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool, **options)
-        connection = engine.connect()
+        engine = sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool)
+        connection = _when_unlocked(engine.connect)
     except (sqlalchemy.exc.SQLAlchemyError, ImportError) as error:
         cause = _first_line(getattr(error, "orig", error))
         raise PiplyError(f"cannot connect to {address.set(query={}).render_as_string()}: {cause}") from None
     with connection:
         try:
-            yield Database(connection.connection, engine.dialect.paramstyle, backend, connection.begin)
+            interrupt = partial(_INTERRUPTS[backend], connection) if backend in _INTERRUPTS else None
+            yield Database(
+                connection.connection, engine.dialect.paramstyle, backend, connection.begin, interrupt
+            )
         except (engine.dialect.loaded_dbapi.Error, UnicodeError) as error:
             raise PiplyError(_first_line(error)) from None
+
+
+def _when_unlocked(open_connection: Callable[[], Any]) -> Any:
+    """DuckDB lets one process at a time open a file, and does not wait its turn."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            return open_connection()
+        except Exception as error:
+            if "Conflicting lock is held" not in str(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
+
+
+def _cancel(connection: Any) -> None:
+    connection.connection.cancel()
+
+
+def _kill(connection: Any) -> None:
+    with connection.engine.connect() as other:
+        other.exec_driver_sql(f"KILL {connection.connection.thread_id():d}")
+
+
+_INTERRUPTS = {"postgresql": _cancel, "mysql": _kill, "mariadb": _kill}
 
 
 def _first_line(error: object) -> str:

@@ -1,12 +1,17 @@
 """Runs a `sql` task's statements, and turns the last result into its output."""
 
 import math
+import os
 import re
+import signal
+import threading
+from collections.abc import Callable
 from datetime import date, time
+from itertools import takewhile
 from typing import Any
 
 from piply.errors import PiplyError
-from piply.tasks.clients.database import connect
+from piply.tasks.clients.database import Database, connect
 from piply.tasks.clients.entry import entry_point
 
 MAX_ROWS = 10_000
@@ -19,6 +24,8 @@ _BEGIN = re.compile(
     rf"{_COMMENTS}(BEGIN|START)(\s+(DEFERRED|IMMEDIATE|TRANSACTION|WORK))*[\s;]*", re.I | re.S
 )
 _COMMIT = re.compile(rf"{_COMMENTS}(COMMIT|END)(\s+(TRANSACTION|WORK))?[\s;]*", re.I | re.S)
+_SETTING = re.compile(rf"{_COMMENTS}PRAGMA\s+(\w+\.)?(foreign_keys|journal_mode|synchronous)\b", re.I | re.S)
+_NOT_IN_A_TRANSACTION = ("25001", "2D000")  # PostgreSQL's codes for VACUUM, and for a procedure that commits
 
 
 class TooManyRows:
@@ -32,19 +39,22 @@ class TooManyRows:
 
 @entry_point
 def perform(url: str, base: str, statements: list[Statement]) -> Rows | TooManyRows | None:
-    if statements and _BEGIN.fullmatch(statements[0][0][0]) and _COMMIT.fullmatch(statements[-1][0][0]):
-        statements = statements[1:-1]
-    # One statement is atomic anyway, and some, like VACUUM, refuse to run in a transaction.
+    statements = _unwrapped(statements)
     alone = len(statements) == 1
     output = None
     stage = ""
     try:
-        with connect(url, base, autocommit=alone) as database:
-            if not alone:
-                database.begin()
+        with connect(url, base) as database:
+            if database.interrupt:
+                _on_sigterm(database.interrupt)
+            has_begun = False
             for number, (pieces, values) in enumerate(statements, 1):
                 stage = "" if alone else f"statement {number} of {len(statements)}: "
-                cursor = database.execute(pieces, values)
+                # In a transaction, SQLite ignores settings such as `foreign_keys` without a word.
+                if not (alone or has_begun or _SETTING.match(pieces[0])):
+                    database.begin()
+                    has_begun = True
+                cursor = _alone(database, pieces, values) if alone else database.execute(pieces, values)
                 if cursor.description:
                     output = _rows(cursor)
                 print(f"statement {number}: {_outcome(cursor, output)}")
@@ -53,6 +63,41 @@ def perform(url: str, base: str, statements: list[Statement]) -> Rows | TooManyR
     except PiplyError as error:
         raise PiplyError(f"{stage}{error}") from None
     return output
+
+
+def _unwrapped(statements: list[Statement]) -> list[Statement]:
+    """Without a BEGIN and COMMIT around all but the settings."""
+    settings = list(takewhile(lambda statement: _SETTING.match(statement[0][0]), statements))
+    rest = statements[len(settings) :]
+    is_wrapped = rest and _BEGIN.fullmatch(rest[0][0][0]) and _COMMIT.fullmatch(rest[-1][0][0])
+    return settings + rest[1:-1] if is_wrapped else statements
+
+
+def _alone(database: Database, pieces: list[str], values: list[Any]) -> Any:
+    """In a transaction if it can be, or a server would commit it even after the task is dead."""
+    try:
+        return database.execute(pieces, values)
+    except Exception as error:
+        code = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+        if database.dialect != "postgresql" or code not in _NOT_IN_A_TRANSACTION:
+            raise
+    database.connection.rollback()
+    database.connection.driver_connection.autocommit = True
+    return database.execute(pieces, values)
+
+
+def _on_sigterm(interrupt: Callable[[], object]) -> None:
+    """A server works on, and keeps its locks, when its client dies. A driver may block any signal handler."""
+
+    def wait() -> None:
+        signal.sigwait({signal.SIGTERM})
+        try:
+            interrupt()
+        finally:
+            os._exit(128 + signal.SIGTERM)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _outcome(cursor: Any, output: Rows | TooManyRows | None) -> str:
