@@ -4,7 +4,7 @@ import sqlite3
 import sys
 from contextlib import closing
 
-from tests.driver import manifest, shell
+from tests.driver import eventually, manifest, shell
 from tests.servers import free_port
 
 
@@ -31,6 +31,7 @@ def test_statements_share_a_transaction_and_the_last_result_is_the_output(piply,
             "use": shell("echo {outputs.load.1.note}", "load"),
             "undone": sql("DELETE FROM orders; SELECT * FROM misspelt", "load"),
             "vacuum": sql("VACUUM", "load", connection="shop.db"),
+            "dump": sql("PRAGMA foreign_keys = ON; BEGIN; PRAGMA foreign_keys; COMMIT"),
             "at_cap": sql(many % 10_000),
             "past_cap": sql(many % 10_001),
             "use_cut": shell("echo {outputs.past_cap.0.i}", "past_cap"),
@@ -43,6 +44,7 @@ def test_statements_share_a_transaction_and_the_last_result_is_the_output(piply,
     assert run.output("use") == "100%"
     assert "statement 2 of 2: no such table: misspelt" in run.failure("undone")
     assert run.output("vacuum") is None
+    assert run.output("dump") == [{"foreign_keys": 1}]
     assert len(run.output("at_cap")) == 10_000
     assert "more than 10,000 rows" in run.log("past_cap")
     assert "was cut" in run.failure("use_cut")
@@ -66,6 +68,12 @@ def test_postgresql(run_tasks, postgres):
         INSERT INTO sales VALUES ({who}, {amount}, '{day}'::date);
         SELECT who, twice(amount) AS amount, day FROM sales WHERE who LIKE 'O%' AND who = {who}
     """
+    typed = """
+        SELECT concat('{day}', '!') AS a, jsonb_build_object('n', {days}, 'd', {day}) AS b
+        FROM (SELECT text '5' AS code, 5 AS n) AS t
+        WHERE ({who} IS NULL OR code = {days}) AND code IN ('x', {days})
+            AND n = {days} AND n <> {days} * {days}
+    """
     wrong = postgres.url.replace(postgres.password, "wrong-guess")
     run = run_tasks(
         {
@@ -75,20 +83,46 @@ def test_postgresql(run_tasks, postgres):
                 "VACUUM sales", "load", connection=postgres.url.replace("postgresql:", "postgres:")
             ),
             "percent": sql("SELECT 7 % 4 AS n", connection=postgres.url),
+            "constant": sql("SELECT DATE {day} - INTERVAL {days} DAY AS t", connection=postgres.url),
+            "typed": sql(typed, connection=postgres.url),
             "password": sql("SELECT 1", connection=wrong),
             "refused": sql("SELECT 1", connection=postgres.url.replace(str(postgres.port), str(free_port()))),
             "dialect": sql("SELECT 1", connection="nosuchdb://127.0.0.1/x"),
         },
-        *("--param=who=O'Brien", "--param=amount=1.10", "--param=day=2026-05-26"),
+        *("--param=who=O'Brien", "--param=amount=1.10", "--param=day=2026-05-26", "--param=days=5"),
     )
     assert run.output("load") == [{"who": "O'Brien", "amount": "2.20", "day": "2026-05-26"}]
     assert "statement 2 of 2: division by zero" in run.failure("undone")
     assert postgres.query("SELECT who FROM sales") == [("O'Brien",)]
     assert (run.output("vacuum"), run.output("percent")) == (None, [{"n": 3}])
+    assert run.output("constant") == [{"t": "2026-05-21T00:00:00"}]
+    assert run.output("typed") == [{"a": "2026-05-26!", "b": {"n": 5, "d": "2026-05-26"}}]
     assert "password authentication failed" in run.failure("password")
     assert "wrong-guess" not in run.failure("password")
     assert "Connection refused" in run.failure("refused")
     assert "nosuchdb" in run.failure("dialect")
+
+
+def test_a_statement_that_timed_out_stops_on_the_server_and_never_commits(run_tasks, postgres):
+    def query(text, *depends_on):
+        return sql(text, *depends_on, connection=postgres.url)
+
+    procedure = "CREATE PROCEDURE f() LANGUAGE plpgsql AS $$ BEGIN INSERT INTO late SELECT 1; COMMIT; END $$"
+    # This one shrugs off a cancel, as any does whose task is killed outright.
+    stubborn = """DO $$ BEGIN
+        BEGIN PERFORM pg_sleep(600); EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(0.2); END;
+        INSERT INTO late VALUES (2);
+    END $$"""
+    run = run_tasks(
+        {
+            "create": query(f"CREATE TABLE late (n int); {procedure}"),
+            "commits": query("CALL f()", "create"),
+            "stubborn": query(stubborn, "create") | {"timeout": "1s"},
+        }
+    )
+    assert "timed out" in run.failure("stubborn")
+    eventually(lambda: not postgres.query("SELECT 1 FROM pg_stat_activity WHERE query LIKE 'DO %'"))
+    assert postgres.query("SELECT n FROM late") == [(1,)]
 
 
 def test_a_missing_driver_gives_the_command_that_installs_it(run_tasks):

@@ -92,6 +92,16 @@ def test_ordinary_queries(template, expected):
             [(["SELECT ARRAY[", "], substring(a FROM ", ")"], [2, 2])],
         ),
         ("SELECT a IS DISTINCT FROM {n}", "", [(["SELECT a IS DISTINCT FROM ", ""], [2])]),
+        (
+            "DELETE FROM t WHERE code = {n} OR code IN ({n}) OR size >= {n} LIMIT {n}",
+            "mysql",
+            [
+                (
+                    ["DELETE FROM t WHERE code = ", " OR code IN (", ") OR size >= ", " LIMIT ", ""],
+                    ["2", "2", 2, 2],
+                )
+            ],
+        ),
         ("COPY t TO '/my files/{n}.csv'", "", [(["COPY t TO '/my files/2.csv'"], [])]),
         ("SELECT 'a\\';' # it's\n, {n}", "mysql", [(["SELECT 'a\\';' # it's\n, ", ""], [2])]),
         (

@@ -51,6 +51,9 @@ _BEFORE_NAME = {
 }
 _BEFORE_CONSTANT = {"DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL"}
 _FROM_TAKES_A_VALUE = {"EXTRACT", "SUBSTRING", "TRIM", "OVERLAY"}
+# These read text as the type of what it is compared with. Given the number 0, MySQL finds it equal to 'acme'.
+_TYPED_BY_COLUMN = {"mysql", "mariadb", "postgres", "postgresql", "duckdb"}
+_TAKES_ANY_TYPE = re.compile(r"CONCAT(_WS)?|FORMAT|JSONB?_BUILD_(OBJECT|ARRAY)")
 _TAKES_NO_PARAMETERS = re.compile(
     r"(?:ALTER|DROP|PRAGMA|SET|COPY|GRANT|REVOKE|COMMENT|CREATE(?! (?:\w+ ){0,3}TABLE [^(]* AS ))\b"
 )
@@ -58,7 +61,7 @@ _TAKES_NO_PARAMETERS = re.compile(
 
 def render(template: Template, lookup: Lookup, dialect: str) -> list[Statement]:
     holes = iter(template.holes)
-    built = [_Builder(statement, holes, lookup).build() for statement in statements(template.text, dialect)]
+    built = [_Builder(each, holes, lookup, dialect).build() for each in statements(template.text, dialect)]
     return [statement for statement in built if statement]
 
 
@@ -80,14 +83,18 @@ def _typed(value: Any) -> Any:
 
 
 class _Builder:
-    def __init__(self, statement: list[Token], holes: Iterator[Placeholder], lookup: Lookup) -> None:
+    def __init__(
+        self, statement: list[Token], holes: Iterator[Placeholder], lookup: Lookup, dialect: str
+    ) -> None:
         self._tokens = statement
+        self._dialect = dialect
         self._holes = holes
         self._lookup = lookup
         words = [token.text.upper() for token in statement if token.is_code]
         self._has_code = bool(words)
         self._binds = not _TAKES_NO_PARAMETERS.match(" ".join(words[:32]))
         self._before = ["", ""]
+        self._ahead = ["", *reversed(words)]
         self._calls = [""]
         self._pieces: list[list[str]] = [[]]
         self._values: list[Any] = []
@@ -95,6 +102,8 @@ class _Builder:
     def build(self) -> Statement | None:
         previous = Token("space", "")
         for token in self._tokens:
+            if token.is_code:
+                self._ahead.pop()
             if HOLE in token.text:
                 self._fill(token, [next(self._holes) for _ in range(token.text.count(HOLE))], previous)
             else:
@@ -137,6 +146,25 @@ class _Builder:
             return False
         return self._before[1] in _BEFORE_NAME or (not self._binds and self._before[1] in ("ON", "TO"))
 
+    def _is_argument(self) -> bool:
+        return self._before[1] in ("(", ",") and self._ahead[-1] in (",", ")")
+
+    def _is_matched(self) -> bool:
+        """Whether the hole is all that follows `=`, `!=` or `<>`, or an item of an `IN` list."""
+        if not self._binds or self._dialect not in _TYPED_BY_COLUMN:
+            return False
+        is_equality = self._before == ["<", ">"] or (self._before[1] == "=" and self._before[0] not in "<>:")
+        is_whole = self._ahead[-1] in ("", ",", ")") or self._ahead[-1].isalpha()
+        return (is_equality and is_whole) or (self._calls[-1] == "IN" and self._is_argument())
+
+    def _needs_type(self) -> bool:
+        """PostgreSQL cannot tell the type of text that is bound here."""
+        if not self._dialect.startswith("postgres"):
+            return False
+        if self._ahead[-1] == "IS":
+            return self._before[1] in ("(", "WHERE", "AND", "OR", "WHEN", "SELECT")
+        return bool(_TAKES_ANY_TYPE.fullmatch(self._calls[-1])) and self._is_argument()
+
     def _can_bind(self, token: Token, previous: Token) -> bool:
         is_closed = token.text.count("'") % 2 == 0
         has_prefix = previous.kind == "word" and len(previous.text) == 1
@@ -148,8 +176,12 @@ class _Builder:
     def _bare(self, holes: list[Placeholder]) -> None:
         values = [self._lookup(hole) for hole in holes]
         value = values[0] if len(values) == 1 else "".join(map(as_text, values))
+        if self._before[1] in _BEFORE_CONSTANT:
+            self._write(f"'{_CONSTANT.check(as_text(value), holes[0])}'")
+            return
         if self._before != ["IN", "("] or not isinstance(value, tuple | list):
-            self._bind(_typed(value), holes[0])
+            stays_text = isinstance(value, str) and _INTEGER.fullmatch(value) and self._is_matched()
+            self._bind(value if stays_text else _typed(value), holes[0])
             return
         if not value:
             self._write("SELECT NULL WHERE 1 = 0")
@@ -162,7 +194,7 @@ class _Builder:
             raise InputError(f"{hole.written} is not valid UTF-8, so a database cannot take it as text.")
         if self._binds:
             self._values.append(value)
-            self._pieces.append([])
+            self._pieces.append(["::text"] if isinstance(value, str) and self._needs_type() else [])
         elif not isinstance(value, str):
             # The space keeps a negative number from turning the minus before it into a comment.
             self._write(" NULL" if value is None else f" {as_text(value)}")
