@@ -102,6 +102,26 @@ def test_values_count_and_secrets_are_not_kept(piply, ran, stale):
     assert "secret-value" not in piply("report", "p").stdout
 
 
+def test_a_secret_cannot_name_a_file_that_piply_records(piply):
+    piply.write("secrets.env", "KEY=canary-one")
+    piply.write(".env", "API_TOKEN=canary-two\nFOLDER=.")
+    tasks = {
+        "product": shell("touch {file}", products=["{file}"]),
+        "dotenv": shell("touch ${API_TOKEN}", products=["${API_TOKEN}"]),
+        "input": shell("touch out", inputs=["{file}"], products=["out"]),
+        "artifact": shell("true", artifacts=["{file}"]),
+        "plain": shell("touch plain", products=["${FOLDER}/plain"]),
+    }
+    piply.write("canary-one.csv", "")
+    workspace = manifest("w", "Workspace", secrets={"backend": "file", "path": "secrets.env"})
+    piply.apply(workspace, manifest("p", variables={"file": "${secret:KEY}.csv"}, tasks=tasks))
+    said = piply("run", "p", exit=1).stderr
+    assert said.count("cannot use the secret") == 3
+    assert (piply.root / "plain").exists()
+    assert [path.name for path in piply.state.rglob("*.csv")] == ["***.csv"]
+    assert not any(b"canary" in path.read_bytes() for path in piply.state.rglob("*") if path.is_file())
+
+
 def test_no_failure_or_stranger_leaves_a_product_that_looks_fresh(piply, ran, stale):
     command = f"[ -e idle ] || echo same > out; [ ! -e fail ] || exit 1; [ ! -e hold ] || {{ {gate('g')}; }}"
     piply.write("in", "1")

@@ -125,6 +125,11 @@ class Scope:
             resolved[name] = value if isinstance(value, str) else " ".join(value)
         return resolved
 
+    def outside(self, template: str) -> list[Placeholder]:
+        """The secrets and environment variables that a template uses, also through variables."""
+        holes = map(self._classify, self._paste(template).holes)
+        return [hole for hole in holes if hole.kind in ("secret", "environment")]
+
     def defines(self, name: str) -> bool:
         return name in self._data or name in self._authored
 

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from piply.errors import PiplyError
+from piply.supervisor.masking import mask
 from piply.tasks.attempt import Attempt
 from piply.tasks.globs import patterns
 from piply.tasks.host import Host
@@ -23,12 +24,13 @@ def keep(attempt: Attempt, host: Host) -> list[str]:
     try:
         cwd = working_folder(attempt.task, scope)
         starts = [host.artifacts(str(attempt.data["run_id"])), cwd, scope.base]
+        secrets = [value for each in attempt.task["artifacts"] for value in scope.secrets_in(each).values()]
         for source in sorted(set(_matches(attempt, host, cwd))):
             if source.is_relative_to(own):
                 target = source
             else:
                 start = next((start for start in starts if source.is_relative_to(start)), source.parent)
-                target = claim(own / source.relative_to(start))
+                target = claim(own / mask(str(source.relative_to(start)), secrets))
                 shutil.copyfile(source, target)
             kept.append(str(target.relative_to(root)))
     except (OSError, PiplyError) as error:

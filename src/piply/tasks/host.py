@@ -147,6 +147,11 @@ class HostScope(Scope):
         """`text` without the secrets known so far. Use it on every message that is stored or shown."""
         return mask(text, self.hidden)
 
+    def secrets_in(self, template: str) -> dict[str, str]:
+        """The value of each secret that a template uses, by its placeholder."""
+        values = {hole: self.value(hole) for hole in self.outside(template)}
+        return {hole.written: value for hole, value in values.items() if self.mask(value) != value}
+
     def path(self, template: str) -> Path:
         return Path(self.base, os.path.expanduser(self.text(template)))
 

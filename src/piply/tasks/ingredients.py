@@ -43,6 +43,7 @@ class Ingredients:
         self._attempt, self._task, self._host, self._scope = attempt, attempt.task, host, scope
 
     def work(self, digests: Digests) -> Work:
+        self._refuse_secret_paths()
         inputs, doubt = self._inputs()
         work = Work(
             self.products(digests),
@@ -76,6 +77,17 @@ class Ingredients:
         python = self._filled(task["python"]) if isinstance(task.get("python"), str) else None
         folders += _editable_folders(self._attempt.run_id, scope.base, python, self._environment["PATH"])
         return survey(list(self._entries()), folders, self._made())
+
+    def _refuse_secret_paths(self) -> None:
+        """Stamps and runs record these paths, to look at the files again."""
+        for key in ("products", "inputs", "path", "cwd"):
+            written = self._task.get(key, [])
+            for template in written if isinstance(written, list) else [written]:
+                if isinstance(template, str) and (secrets := self._scope.secrets_in(template)):
+                    raise InputError(
+                        f"`{key}` cannot use the secret {min(secrets)}: piply records the paths that decide "
+                        "whether a task is up to date. Use a variable, or a link with a plain name."
+                    )
 
     def _made(self) -> list[str]:
         """The products that could be taken for its code."""
