@@ -75,6 +75,7 @@ def test_each_failure_harms_only_its_call_and_has_a_plain_reason(owner):
         def ask(context): return context["big"]
         def hang(): time.sleep(60)
     """)
+    (relative := owner.root / "relative.py").write_text("from . import job")
     cases = {
         "ValueError: boom *** \\udcff": call("boom"),
         "exited with code 4": call("leave", 4),
@@ -88,6 +89,9 @@ def test_each_failure_harms_only_its_call_and_has_a_plain_reason(owner):
         f"{owner.root}/job.py has no function bom; did you mean boom?": call("bom"),
         "the file /no.py does not exist": Call(sys.executable, "f", path="/no.py"),
         "no module named absent": Call(sys.executable, "f", module="absent.jobs"),
+        "ImportError: attempted relative import with no known parent package; in place of `path`": Call(
+            sys.executable, "f", path=str(relative)
+        ),
         "program not found: /no/python": Call("/no/python", "f", module="m"),
         "cannot preload absent: ModuleNotFoundError": call("boom", preload=["absent"]),
     }
@@ -95,7 +99,9 @@ def test_each_failure_harms_only_its_call_and_has_a_plain_reason(owner):
     exits = owner.wait(*(owner.start(action, **options) for action in cases.values()))
     for ended, reason in zip(exits, cases, strict=True):
         assert (ended.status, ended.reason[: len(reason)]) == ("failed", reason)
-        assert ("Traceback" in owner.log(ended.key)) == reason.startswith(("ValueError", "KeyError"))
+        assert ("Traceback" in owner.log(ended.key)) == reason.startswith(
+            ("ValueError", "KeyError", "Import")
+        )
     trace = exits[0].details["traceback"]
     assert (trace.count("File "), "hunter22" in trace, owner.log(exits[0].key)) == (1, False, trace)
     assert owner.run(call("hang"), timeout=0.05).reason == "timed out after 50ms"

@@ -35,7 +35,12 @@ def _load_file(path: str) -> Any:
     path = os.path.abspath(path)
     sys.argv[0] = path
     sources.search_first([os.path.dirname(path)])
-    return sources.load_file(path)
+    try:
+        return sources.load_file(path)
+    except ImportError as error:
+        if "no known parent package" not in str(error):
+            raise
+        raise ImportError(f"{error}; in place of `path`, write `call: package.module:function`") from error
 
 
 def _load_module(name: str) -> Any:
