@@ -39,3 +39,23 @@ def test_outputs_and_variables_share_the_context(piply, run_tasks):
     assert not {"north.each", "login"} & seen.keys()
     assert "was cut" in run.run["tasks"]["asks_cut"]["reason"]
     assert "holds a secret" in run.run["tasks"]["asks_secret"]["reason"]
+
+
+def test_a_value_keeps_its_class_through_a_script_of_the_same_name(piply, run_tasks):
+    piply.write(
+        "one/main.py",
+        """
+        class Row: pass
+        def make(): return Row()
+        def check(context): return isinstance(context["forward"], Row)
+        """,
+    )
+    piply.write("two/main.py", "def forward(context): return context['make']")
+    run = run_tasks(
+        {
+            "make": {"path": "one/main.py", "function": "make"},
+            "forward": {"path": "two/main.py", "function": "forward", "depends_on": "make"},
+            "check": {"path": "one/main.py", "function": "check", "depends_on": "forward"},
+        }
+    )
+    assert run.output("check") is True

@@ -89,6 +89,9 @@ def load_origin(name: str, path: str) -> str:
         found = util.find_spec(name)
         if found and found.origin and _same_file(found.origin, path):
             return import_module(name).__name__
+    # A task that passed the value on may have known this module by another name.
+    if loaded := [each for each in local_modules if _is_from(each, path)]:
+        return loaded[0]
     private = _private_name(path)
     if private not in sys.modules:
         _execute(private, path)
