@@ -12,7 +12,7 @@ def api(url, **keys):
 
 
 def test_requests_are_sent_as_declared_and_the_response_is_the_output(run_tasks, http):
-    http.replies["/orders"] = (200, '{"total": 7}')
+    http.replies["/orders"] = (200, '\ufeff{"total": 7}')
     http.replies["/latin"] = (200, "é".encode("latin-1"), {"Content-Type": "text/plain; charset=latin-1"})
     http.replies["/gone"] = (404, "never there")
     run = run_tasks(

@@ -23,7 +23,10 @@ def read_output(outputs: Mapping[str, Output], path: str) -> Any:
     if output.cut:
         raise InputError(f"{written} was cut at the limit of 1 MB. Pass large data in a file.")
     if output.json is None:
-        raise InputError(f"{written} is not JSON of at most 1 MB. A function can read it from its `context`.")
+        raise InputError(
+            f"{written} is not JSON of at most 1 MB: all that {task} returns must be, with no NaN, set, "
+            "array or object in it. A function can read it from its `context`."
+        )
     value = json.loads(output.json)
     for key in path[len(task) :].split(".")[1:]:
         value = _child(value, key, written)

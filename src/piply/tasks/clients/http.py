@@ -95,7 +95,8 @@ def _text(response: httpx.Response, max_bytes: int) -> str:
         content += chunk
         if len(content) > max_bytes:
             raise ValueError(f"the response is past the limit of {max_bytes // 1024**2} MB")
-    return content.decode(response.encoding or "utf-8", errors="replace")
+    # A byte order mark is no part of the text, and JSON with one does not parse.
+    return content.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
 
 
 def _summary(request: "Request") -> str:
