@@ -61,6 +61,11 @@ MISTAKES = [
     ({"params": {"n": {"choices": ["a"]}}, "variables": {"n": "b"}}, "variables.n", "one of a"),
     ({"params": {"n": {}}, "schedule": HOURLY}, "params.n", "its schedule"),
     ({"tasks": echo("{outputs.b}") | {"b": shell("x")}}, "tasks.a.command", "does not depend on 'b'"),
+    (
+        {"tasks": {"a": shell("{outputs.b.n}", "b"), "b": shell("x", entities={"r": ["eu", "us"]})}},
+        "tasks.a.command",
+        "as in {outputs.eu.b}",
+    ),
     ({"tasks": echo("{outputs.nope.key}")}, "tasks.a.command", "no task 'nope'"),
     ({"tasks": echo("{day}"), "schedule": HOURLY}, "tasks.a.command", "its schedule could start"),
     ({"tasks": echo("{day}"), "sensors": FILES}, "tasks.a.command", "sensor 'drop' could start"),

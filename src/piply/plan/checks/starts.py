@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from piply.errors import did_you_mean
 from piply.manifest.resource import KeyPath, Spec
-from piply.plan import order, parameters, placeholders, usage
+from piply.plan import entities, order, parameters, placeholders, usage
 from piply.plan.checks.blame import Finding
 from piply.plan.checks.tasks import near
 from piply.plan.definition import Definition, authored
@@ -143,9 +143,12 @@ def outputs(definition: Definition, uses: Sequence[Use], parents: Sequence[Defin
     for use in wanted:
         spans = _spans(use.name)
         own = [name for name in spans if name in tasks]
-        if not inherited.isdisjoint(spans) or any(ancestry.precedes(name, use.task) for name in own):
+        if not inherited.isdisjoint(spans):
             continue
-        if own and own[0] != use.task:
+        if any(ancestry.precedes(name, use.task) for name in own):
+            if not (reason := _ambiguity(definition, use, own)):
+                continue
+        elif own and own[0] != use.task:
             reason = f"task '{use.task}' does not depend on '{own[0]}'. Add it to `depends_on`."
         elif own:
             reason = "a task cannot use its own output."
@@ -153,6 +156,22 @@ def outputs(definition: Definition, uses: Sequence[Use], parents: Sequence[Defin
             hint = near(spans[0], tasks | dict.fromkeys(inherited))
             reason = f"there is no task '{spans[0]}' here or in a pipeline that triggers this one.{hint}"
         yield ("tasks", use.task, *use.path), f"{{{use.name}}} has no value: {reason}"
+
+
+def _ambiguity(definition: Definition, use: Use, candidates: list[str]) -> str | None:
+    """A mapped task's plain id means the user's own instance of it, so the user needs its entities."""
+    source, *others = candidates
+    if others or not f"{use.name}.".startswith(f"outputs.{source}."):
+        return None
+    shared, tasks = definition.get("entities", {}), definition["tasks"]
+    theirs, own = (entities.dimensions(shared, tasks[name]) for name in (source, use.task))
+    if not (lacking := [name for name in theirs if name not in own]):
+        return None
+    keys = (entities.slug(next(iter(entries), name)) for name, entries in theirs.items())
+    return (
+        f"'{source}' runs for each {lacking[0]}, and '{use.task}' does not. Name one instance, as in "
+        f"{{outputs.{'.'.join(keys)}.{source}}}, or read them all from `mapped` in the task's context."
+    )
 
 
 def _spans(name: str) -> list[str]:
