@@ -103,20 +103,23 @@ def test_values_count_and_secrets_are_not_kept(piply, ran, stale):
 
 
 def test_a_secret_cannot_name_a_file_that_piply_records(piply):
-    piply.write("secrets.env", "KEY=canary-one")
+    piply.write("secrets.env", "KEY=canary-one\nUSER=load")
+    piply.write("canary-one/job.sh", "touch script")
+    piply.write("load.sh", "touch plain")
     piply.write(".env", "API_TOKEN=canary-two\nFOLDER=.")
     tasks = {
         "product": shell("touch {file}", products=["{file}"]),
         "dotenv": shell("touch ${API_TOKEN}", products=["${API_TOKEN}"]),
         "input": shell("touch out", inputs=["{file}"], products=["out"]),
         "artifact": shell("true", artifacts=["{file}"]),
-        "plain": shell("touch plain", products=["${FOLDER}/plain"]),
+        "plain": shell("sh load.sh ${secret:USER}", products=["${FOLDER}/plain"]),
+        "script": shell("sh ${secret:KEY}/job.sh", products=["script"]),
     }
     piply.write("canary-one.csv", "")
     workspace = manifest("w", "Workspace", secrets={"backend": "file", "path": "secrets.env"})
     piply.apply(workspace, manifest("p", variables={"file": "${secret:KEY}.csv"}, tasks=tasks))
     said = piply("run", "p", exit=1).stderr
-    assert said.count("cannot use the secret") == 3
+    assert said.count("cannot use the secret") == 4
     assert (piply.root / "plain").exists()
     assert [path.name for path in piply.state.rglob("*.csv")] == ["***.csv"]
     assert not any(b"canary" in path.read_bytes() for path in piply.state.rglob("*") if path.is_file())

@@ -36,6 +36,10 @@ _INCIDENTAL = frozenset({
 _NEW_IN_EACH_RUN = frozenset({"run_id", "task_run_id", "ts", "ts_nodash", "artifacts_dir"})
 _SHELL_STATE = frozenset({"_", "PWD", "OLDPWD", "SHLVL"})
 _SHELL_VARIABLE = re.compile(r"\$(\w+)")
+_PATHS_ARE_RECORDED = (
+    "piply records the paths that decide whether a task is up to date. "
+    "Use a variable, or a link with a plain name."
+)
 
 
 class Ingredients:
@@ -55,6 +59,7 @@ class Ingredients:
             Basis(*self._attempt.basis),
             self.code.doubt or doubt or self._shared_table(),
         )
+        self._refuse_secret_sources()
         for name, inner in self._ephemerals() if work.products else ():
             work = work.including(name, inner.work(digests))
             self._scope.hidden.update(inner._scope.hidden)
@@ -84,10 +89,15 @@ class Ingredients:
             written = self._task.get(key, [])
             for template in written if isinstance(written, list) else [written]:
                 if isinstance(template, str) and (secrets := self._scope.secrets_in(template)):
-                    raise InputError(
-                        f"`{key}` cannot use the secret {min(secrets)}: piply records the paths that decide "
-                        "whether a task is up to date. Use a variable, or a link with a plain name."
-                    )
+                    raise InputError(f"`{key}` cannot use the secret {min(secrets)}: {_PATHS_ARE_RECORDED}")
+
+    def _refuse_secret_sources(self) -> None:
+        """A script's path may spell a short secret by chance. Then it is found without the secret too."""
+        suspects = {path for path in self.code.sources if self._scope.mask(path) != path}
+        if suspects and (
+            found := suspects - _Blind(self._attempt, self._host, self._scope).code.sources.keys()
+        ):
+            raise InputError(f"the path of {min(found)} cannot use the secret in it: {_PATHS_ARE_RECORDED}")
 
     def _made(self) -> list[str]:
         """The products that could be taken for its code."""
@@ -244,6 +254,18 @@ class Ingredients:
         template = parse(text)
         values = ((hole, self._value(hole, inside)) for hole in template.holes)
         return template.fill(hole.written if value is None else as_text(value) for hole, value in values)
+
+
+class _Blind(Ingredients):
+    """Leaves secrets as they are written."""
+
+    def _value(self, hole: Placeholder, inside: tuple[str, ...] = ()) -> Any:
+        if (value := super()._value(hole, inside)) is None or self._scope.mask(str(value)) == str(value):
+            return value
+        text = None if hole.name in inside else self._attempt.authored.get(hole.name)
+        if text:
+            return self._filled(text, (*inside, hole.name))
+        return value if hole.kind == "name" else None
 
 
 @lru_cache(maxsize=64)

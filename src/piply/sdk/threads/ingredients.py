@@ -50,6 +50,9 @@ class InMemory(Ingredients):
         helpers = {f"its {key}": self._setting.helper(key) for key in ("serializer", "unserializer")}
         return Fingerprint(parts | helpers)
 
+    def _refuse_secret_sources(self) -> None:
+        """Its scripts are named by its code, which has no placeholders to leave out."""
+
     def _settings(self) -> dict[str, object]:
         return {**super()._settings(), **self._fingerprint.digests}
 
