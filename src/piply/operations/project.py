@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 
 from piply.store.database import Database
@@ -14,9 +15,7 @@ class _Connection:
 
     def __init__(self, db: Database) -> None:
         self.db = db
-
-    def __del__(self) -> None:
-        self.db.close()
+        weakref.finalize(self, db.close).atexit = False  # at exit, another thread may still be using it
 
 
 class Project:
