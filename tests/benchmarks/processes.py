@@ -82,6 +82,8 @@ def serve(argv, folder, ready_path, env=None):
 
 def timed_get(client, path):
     """The seconds that a request took, and its answer, which must be a success."""
+    if not path.startswith(("/api/", "/healthz", "/metrics")):
+        path += f"?{time.monotonic_ns()}"  # or a page would be the rendering of the request before
     started = time.perf_counter()
     response = client.get(path)
     seconds = time.perf_counter() - started

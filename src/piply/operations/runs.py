@@ -12,7 +12,6 @@ from piply.operations.project import Project
 from piply.operations.times import iso
 from piply.plan import graph
 from piply.plan.definition import HOOKS
-from piply.plan.redact import redact
 from piply.runner.attempts import selected
 from piply.runner.inputs import inputs_of
 from piply.store import pipelines, revisions, runs, task_runs
@@ -124,6 +123,8 @@ def show(project: Project, run_id: str) -> RunDetail:
 
 
 def detail(project: Project, run: Run, tasks: list[TaskDetail]) -> RunDetail:
+    from piply.plan.redact import redact
+
     db = project.db
     revision = revisions.of_commit(db, run.commit_id) if run.commit_id else None
     return {

@@ -1,7 +1,6 @@
 """Every reading command, route and page, on a million task runs of history and on ten thousand."""
 
 import statistics
-import time
 from functools import partial
 
 from piply.operations.routes import ROUTES
@@ -80,17 +79,12 @@ def _time(reading, names, folder, client):
     try:
         filled = reading.format(**names)
         if filled.startswith("/"):
-            return statistics.median(processes.timed_get(client, _uncached(filled))[0] for _ in range(5))
+            return statistics.median(processes.timed_get(client, filled)[0] for _ in range(5))
         return PIPLY.command(folder, *filled.split()[1:]).seconds
     except KeyError as error:
         return NotMeasuredError(f"the benchmark has no value for {error}")
     except NotMeasuredError as error:
         return error
-
-
-def _uncached(path):
-    """Requests for one page share a rendering for a second."""
-    return path if path.startswith(("/api/", "/healthz", "/metrics")) else f"{path}?{time.monotonic_ns()}"
 
 
 def history_trial(folders, task_runs):
