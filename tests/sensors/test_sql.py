@@ -94,3 +94,9 @@ def test_postgresql_across_a_wrong_password(watching, piply, postgres, kind, fir
     assert spans(watching, 1) == [(first, second, "1")]
     assert postgres.password not in watching.stored()
     assert "mistaken-word" not in watching.stored()
+
+
+def test_a_column_that_cannot_be_read_exactly_is_refused(watching, postgres):
+    postgres.query("CREATE TABLE rounded (at real); INSERT INTO rounded VALUES (0.1)")
+    sensor = {"type": "sql_sensor", "connection": postgres.url, "table": "rounded", "cursor_column": "at"}
+    assert "at cannot be read exactly" in watching.apply(sensor).start().until("failing")["error"]

@@ -83,6 +83,7 @@ def test_postgresql(run_tasks, postgres):
                 "VACUUM sales", "load", connection=postgres.url.replace("postgresql:", "postgres:")
             ),
             "percent": sql("SELECT 7 % 4 AS n", connection=postgres.url),
+            "product": sql("SELECT {big}*{big} - {days} AS n", connection=postgres.url),
             "constant": sql("SELECT DATE {day} - INTERVAL {days} DAY AS t", connection=postgres.url),
             "typed": sql(typed, connection=postgres.url),
             "password": sql("SELECT 1", connection=wrong),
@@ -90,7 +91,9 @@ def test_postgresql(run_tasks, postgres):
             "dialect": sql("SELECT 1", connection="nosuchdb://127.0.0.1/x"),
         },
         *("--param=who=O'Brien", "--param=amount=1.10", "--param=day=2026-05-26", "--param=days=5"),
+        "--param=big=300",
     )
+    assert run.output("product") == [{"n": 89995}]
     assert run.output("load") == [{"who": "O'Brien", "amount": "2.20", "day": "2026-05-26"}]
     assert "statement 2 of 2: division by zero" in run.failure("undone")
     assert postgres.query("SELECT who FROM sales") == [("O'Brien",)]

@@ -72,7 +72,13 @@ class _Table:
             raise InputError(
                 f"{column} holds {type(value).__name__}: a cursor is a number, text or a timestamp"
             )
-        return {"value": str(value), "type": kind, "rows": count}
+        top: Cursor = {"value": str(value), "type": kind, "rows": count}
+        if kind in ("float", "datetime") and not self.count("=", top, of_all_rows=True):
+            raise InputError(
+                f"{column} cannot be read exactly (no row equals {value}), so rows would fall between runs. "
+                "Use an integer, a decimal, a double, or a timestamp of at most microseconds."
+            )
+        return top
 
     def count(self, operator: str, cursor: Cursor, *, of_all_rows: bool = False) -> int:
         """The database compares, by its own types and collation."""

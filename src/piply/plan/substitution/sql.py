@@ -157,10 +157,17 @@ class _Builder:
         is_whole = self._ahead[-1] in ("", ",", ")") or self._ahead[-1].isalpha()
         return (is_equality and is_whole) or (self._calls[-1] == "IN" and self._is_argument())
 
-    def _needs_type(self) -> bool:
-        """PostgreSQL cannot tell the type of text that is bound here."""
+    def _cast(self, value: Any) -> str:
+        """What PostgreSQL needs to take a bound value as it would take the literal."""
         if not self._dialect.startswith("postgres"):
-            return False
+            return ""
+        if isinstance(value, str):
+            return "::text" if self._takes_any_type() else ""
+        # The driver would send a smallint, and 300 * 300 would overflow.
+        is_operand = not {self._before[1], self._ahead[-1]}.isdisjoint("*+-")
+        return "::integer" if is_operand and type(value) is int and abs(value) <= 1 << 15 else ""
+
+    def _takes_any_type(self) -> bool:
         if self._ahead[-1] == "IS":
             return self._before[1] in ("(", "WHERE", "AND", "OR", "WHEN", "SELECT")
         return bool(_TAKES_ANY_TYPE.fullmatch(self._calls[-1])) and self._is_argument()
@@ -194,7 +201,7 @@ class _Builder:
             raise InputError(f"{hole.written} is not valid UTF-8, so a database cannot take it as text.")
         if self._binds:
             self._values.append(value)
-            self._pieces.append(["::text"] if isinstance(value, str) and self._needs_type() else [])
+            self._pieces.append([self._cast(value)])
         elif not isinstance(value, str):
             # The space keeps a negative number from turning the minus before it into a comment.
             self._write(" NULL" if value is None else f" {as_text(value)}")
