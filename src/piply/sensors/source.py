@@ -1,5 +1,6 @@
 """What every type of sensor is given, and what it reports."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ class Reading(NamedTuple):
     """Seconds until the next poll, where that is not the interval."""
 
 
-class Source:
+class Source(ABC):
     """Polled on one thread at a time. It is replaced if a reading of it was not committed."""
 
     def __init__(self, setting: Setting, seen: dict[str, Stamp]) -> None:
@@ -53,9 +54,9 @@ class Source:
         self.seen = seen
         self.ignores_existing: bool = self.spec.get("ignore_existing", True)
 
+    @abstractmethod
     def poll(self, scope: HostScope, cursor: Cursor | None) -> Reading:
         """Without a cursor, take a baseline, which has no events. Raise if the source cannot be read."""
-        raise NotImplementedError
 
     def close(self) -> None:
         return

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from _signal import SIGCONT, SIGKILL, SIGTERM  # type: ignore[import-not-found]
+from abc import ABC, abstractmethod
 from contextlib import suppress
 
 from piply.supervisor import marks
@@ -25,7 +26,7 @@ _PATROL_INTERVAL = 0.02
 _UNKILLABLE_AFTER = 5.0
 
 
-class Task:
+class Task(ABC):
     """Subclasses start the process, then call `attach` and, when it has ended, `exited`."""
 
     def __init__(self, server: Server, job: Job) -> None:
@@ -102,14 +103,14 @@ class Task:
         """Masked, and valid UTF-8."""
         return mask(text, self.job.secrets).encode(errors="backslashreplace").decode()
 
-    def _launch(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _launch(self) -> None: ...
 
-    def _output(self) -> dict[str, Any] | None:
-        raise NotImplementedError
+    @abstractmethod
+    def _output(self) -> dict[str, Any] | None: ...
 
-    def _release(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _release(self) -> None: ...
 
     def _failure(self, code: int) -> str | None:
         return explain_exit(code) if code else None
