@@ -62,14 +62,14 @@ def test_a_server_that_cannot_hash_rows_has_them_fetched(piply, ran, stale, post
     owner = postgres.url.removesuffix("postgres") + "limited"
     with psycopg.connect(owner, autocommit=True) as database:
         database.execute("REVOKE EXECUTE ON FUNCTION hashtextextended FROM PUBLIC")
-        database.execute("CREATE TABLE t AS SELECT generate_series(1, 3) x; GRANT SELECT ON t TO modest")
+        database.execute("CREATE TABLE t AS SELECT generate_series(1, 120000) x; GRANT SELECT ON t TO modest")
         product = {
             "table": "t",
             "connection": owner.replace(f"piply:{postgres.password}", "modest:plain-words"),
         }
         piply.apply(manifest("p", tasks={"a": shell("true", products=[product])}))
         assert ran() == {"a"}
-        database.execute("UPDATE t SET x = 4 - x")
+        database.execute("UPDATE t SET x = 120001 - x")
         assert stale() == {}
-        database.execute("UPDATE t SET x = 1")
+        database.execute("UPDATE t SET x = 1 WHERE x = 2")
         assert "was changed" in stale()["a"]

@@ -14,8 +14,12 @@ from piply.tasks.drivers import is_sqlite
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\+\w+(?=://)|\?.*")
 _PLAIN = re.compile(r'[^\W\d]\w*|"[^"\\]+"|`[^`\\]+`')
 _WORTH_REMEMBERING = 1 << 20
-_MOST_FETCHED = 100_000
 _AT_ONCE = 100
+_HASHES = {
+    "postgresql": "SELECT count(*), sum(hashtextextended(ROW(piply.*)::text, 0)) FROM {} AS piply",
+    "mysql": "CHECKSUM TABLE {}",
+    "mariadb": "CHECKSUM TABLE {}",
+}
 
 
 class Table:
@@ -67,28 +71,22 @@ class Table:
             yield part if _PLAIN.fullmatch(part) else quote + part.replace(quote, quote * 2) + quote
 
 
-def _rows(database: Database, source: str) -> tuple[object, ...]:
-    """Their number and a hash of them, unless that means fetching a large table from a server."""
-    if database.dialect == "postgresql":
+def _rows(database: Database, source: str) -> object:
+    """A hash of them, made by the server where it can."""
+    if query := _HASHES.get(database.dialect):
         try:
-            hashes = "sum(hashtextextended(ROW(piply.*)::text, 0))"
-            return tuple(database.execute([f"SELECT count(*), {hashes} FROM {source} AS piply"]).fetchone())
-        except Exception:  # not all that speak its protocol have that function
+            *_, checksum = answer = list(database.execute([query.format(source)]).fetchone())
+            if checksum is not None:  # as for a view in MySQL
+                return answer
+        except Exception:  # not all that speak a database's protocol have its functions
             database.connection.rollback()
-    (count,) = database.execute([f"SELECT count(*) FROM {source}"]).fetchone()
-    if count > _MOST_FETCHED and database.dialect != "sqlite":
-        return (count,)
-    digest = hashlib.sha256()
-    for part in _fetched(database, f"SELECT * FROM {source}"):
-        digest.update(part)
-    return count, digest.hexdigest()
-
-
-def _fetched(database: Database, query: str) -> Iterator[bytes]:
-    if database.dialect != "sqlite":  # a server may give the rows in any order
-        yield from sorted(ascii(row).encode() for row in database.execute([query]).fetchall())
-        return
-    database.connection.text_factory = bytes  # its text need not be valid
-    cursor = database.execute([query])
-    while rows := cursor.fetchmany(_AT_ONCE):
-        yield marshal.dumps(rows, 2)  # later versions write equal values differently if they are shared
+    is_ordered = database.dialect == "sqlite"
+    if is_ordered:
+        database.connection.text_factory = bytes  # its text need not be valid
+    cursor = database.execute([f"SELECT * FROM {source}"])
+    total = 0
+    for number, rows in enumerate(iter(lambda: list(cursor.fetchmany(_AT_ONCE)), [])):
+        # A server may give the rows in any order. Later versions of marshal write shared values differently.
+        parts = [marshal.dumps((number, rows), 2)] if is_ordered else [ascii(row).encode() for row in rows]
+        total += sum(int.from_bytes(hashlib.sha256(part).digest()) for part in parts)
+    return total
