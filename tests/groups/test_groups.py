@@ -1,10 +1,6 @@
 import pytest
 
-from tests.driver import by_task, eventually, is_alive, manifest, shell
-
-
-def statuses(run):
-    return {name: task["status"] for name, task in run["tasks"].items()}
+from tests.driver import by_task, eventually, is_alive, manifest, shell, statuses
 
 
 def test_members_share_a_process_and_keep_their_own_logs_and_environments(piply, step):

@@ -1,16 +1,9 @@
 """Brokers, git, and the parts that run apart."""
 
-import subprocess
-
 import trustme
 
-from tests.driver import eventually, manifest, shell
+from tests.driver import eventually, git, manifest, shell
 from tests.workers.cluster import Cluster
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=T", "-c", "user.email=t@example.com")
-    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
 
 
 def test_a_worker_checks_out_the_commit_itself(cluster):
